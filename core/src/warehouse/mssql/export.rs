@@ -1,0 +1,268 @@
+//! Bulk reads, through mssql-tds, which lends each value straight from its network buffer.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use encoding_rs::{DecoderResult, UTF_16LE};
+use mssql_tds::connection::client_context::{ClientContext, TdsAuthenticationMethod};
+use mssql_tds::connection::tds_client::{ExecuteOptions, ResultSet, TdsClient};
+use mssql_tds::connection_provider::tds_connection_provider::TdsConnectionProvider;
+use mssql_tds::core::EncryptionSetting;
+use mssql_tds::datatypes::column_values::*;
+use mssql_tds::datatypes::decoder::DecimalParts;
+use mssql_tds::datatypes::row_writer::RowWriter;
+use mssql_tds::datatypes::sql_json::SqlJson;
+use mssql_tds::datatypes::sql_string::{EncodingType, SqlString};
+use mssql_tds::datatypes::sql_vector::SqlVector;
+use tokio::sync::mpsc::Sender;
+use uuid::Uuid;
+
+use super::address::{Address, Encryption, Login, TOKEN_SCOPE};
+use super::{CONNECT_SECONDS, PACKET_BYTES, STATEMENT_SECONDS, wire};
+use crate::format::{Layout, Rows, RowsBuilder};
+use crate::model::Value;
+use crate::warehouse::{Table, receiver_gone};
+use crate::{Error, Result};
+
+async fn start(address: &Address, sql: &str) -> Result<TdsClient> {
+    let mut context = ClientContext::default();
+    context.database = address.database.clone();
+    context.application_name = "Tidemark".to_owned();
+    context.packet_size = PACKET_BYTES;
+    context.connect_timeout = CONNECT_SECONDS;
+    // The run engine decides what is tried again.
+    context.connect_retry_count = 0;
+    context.encryption_options.mode = match address.encryption {
+        Encryption::Optional => EncryptionSetting::PreferOff,
+        Encryption::Required => EncryptionSetting::Required,
+        Encryption::Strict => EncryptionSetting::Strict,
+    };
+    context.encryption_options.trust_server_certificate = address.trust_certificate;
+    context.encryption_options.host_name_in_cert = address.host_in_certificate.clone();
+    match &address.login {
+        Login::Password { user, password } => {
+            (context.user_name, context.password) = (user.clone(), password.clone())
+        }
+        Login::Entra(credential) => {
+            context.tds_authentication_method = TdsAuthenticationMethod::AccessToken;
+            context.access_token = Some(credential.token(TOKEN_SCOPE).await?);
+        }
+    }
+    let source = format!("tcp:{},{}", address.host, address.port);
+    let mut client = Box::pin(TdsConnectionProvider {}.create_client(context, &source, None)).await?;
+    let options = ExecuteOptions { timeout: Some(STATEMENT_SECONDS), ..Default::default() };
+    client.execute(sql.to_owned(), options).await?;
+    Ok(client)
+}
+
+pub async fn stream(address: &Address, sql: &str, layout: Arc<Layout>, out: Sender<Rows>) -> Result<()> {
+    let mut client = start(address, sql).await?;
+    let mut decoder = Decoder::new(RowsBuilder::new(layout));
+    if !client.on_rows() && !client.advance_to_rows().await? {
+        return Err(Error::failed("the server sent no result"));
+    }
+    while client.next_row_into(&mut decoder).await? {
+        decoder.check()?;
+        if decoder.cells.end_row() {
+            out.send(decoder.cells.take()?).await.map_err(|_| receiver_gone())?;
+        }
+    }
+    // An error that cut the result short comes after its last row.
+    while client.advance_to_rows().await? {}
+    if !decoder.cells.is_empty() {
+        out.send(decoder.cells.take()?).await.map_err(|_| receiver_gone())?;
+    }
+    Ok(())
+}
+
+pub async fn last_result(address: &Address, sql: &str) -> Result<Table> {
+    let mut client = start(address, sql).await?;
+    let mut table = Table::default();
+    let mut more = client.on_rows() || client.advance_to_rows().await?;
+    while more {
+        let columns = client.get_metadata().iter().map(|column| column.column_name.clone()).collect();
+        table = Table { columns, rows: Vec::new() };
+        let mut decoder = Decoder::new(Vec::new());
+        while client.next_row_into(&mut decoder).await? {
+            decoder.check()?;
+            table.rows.push(std::mem::take(&mut decoder.cells));
+        }
+        more = client.advance_to_rows().await?;
+    }
+    Ok(table)
+}
+
+trait Cells {
+    fn put(&mut self, column: usize, value: Value<'_>) -> Result<()>;
+    fn refusal(&self, column: usize, holds: &str) -> Error;
+}
+
+impl Cells for RowsBuilder {
+    #[inline(always)]
+    fn put(&mut self, column: usize, value: Value<'_>) -> Result<()> {
+        self.push(column, &value)
+    }
+
+    fn refusal(&self, column: usize, holds: &str) -> Error {
+        RowsBuilder::refusal(self, column, holds)
+    }
+}
+
+impl Cells for Vec<Value<'static>> {
+    fn put(&mut self, _: usize, value: Value<'_>) -> Result<()> {
+        self.push(value.into_owned());
+        Ok(())
+    }
+
+    fn refusal(&self, column: usize, holds: &str) -> Error {
+        Error::failed(format!("column {} holds {holds}; cast it to varbinary to see it", column + 1))
+    }
+}
+
+/// The driver's callbacks cannot fail, so the first error waits here until the row ends.
+struct Decoder<C> {
+    cells: C,
+    text: String,
+    failure: Option<Error>,
+}
+
+impl<C: Cells> Decoder<C> {
+    fn new(cells: C) -> Self {
+        Self { cells, text: String::new(), failure: None }
+    }
+
+    fn check(&mut self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    #[inline(always)]
+    fn put(&mut self, column: usize, value: Value<'_>) {
+        if let Err(error) = self.cells.put(column, value) {
+            self.failure.get_or_insert(error);
+        }
+    }
+
+    fn refuse(&mut self, column: usize, holds: &str) {
+        self.failure.get_or_insert(self.cells.refusal(column, holds));
+    }
+
+    fn put_utf16(&mut self, column: usize, bytes: &[u8]) {
+        let mut text = std::mem::take(&mut self.text);
+        text.clear();
+        text.reserve(bytes.len() / 2 * 3 + 4);
+        let mut decoder = UTF_16LE.new_decoder_without_bom_handling();
+        match decoder.decode_to_string_without_replacement(bytes, &mut text, true).0 {
+            DecoderResult::InputEmpty => self.put(column, Value::Text(Cow::Borrowed(&text))),
+            _ => self.refuse(column, "half of a UTF-16 surrogate pair, which is not valid text"),
+        }
+        // The decoder touches every page of the buffer, so one huge value must not leave it huge.
+        if text.capacity() <= 1 << 16 {
+            self.text = text;
+        }
+    }
+}
+
+/// Despite its name, `time_nanoseconds` counts ticks of 100 ns.
+fn ticks(value: &SqlDateTime2) -> i64 {
+    wire::ticks(value.days, value.time.time_nanoseconds)
+}
+
+fn decimal(value: DecimalParts) -> Value<'static> {
+    let digits = value.magnitude() as i128;
+    Value::Decimal(if value.is_positive { digits } else { -digits }, value.scale)
+}
+
+macro_rules! writers {
+    ($($method:ident($it:ident: $source:ty) => $value:expr;)*) => {$(
+        #[inline]
+        fn $method(&mut self, column: usize, $it: $source) {
+            self.put(column, $value);
+        }
+    )*};
+}
+
+impl<C: Cells> RowWriter for Decoder<C> {
+    writers! {
+        write_bool(it: bool) => Value::Bool(it);
+        write_u8(it: u8) => Value::Int(it.into());
+        write_i16(it: i16) => Value::Int(it.into());
+        write_i32(it: i32) => Value::Int(it.into());
+        write_i64(it: i64) => Value::Int(it);
+        write_f32(it: f32) => Value::Float(it.into());
+        write_f64(it: f64) => Value::Float(it);
+        write_bytes(it: Cow<'_, [u8]>) => Value::Bytes(it);
+        write_decimal(it: DecimalParts) => decimal(it);
+        write_numeric(it: DecimalParts) => decimal(it);
+        write_money(it: SqlMoney) => Value::Decimal(i128::from(it.msb_part) << 32 | i128::from(it.lsb_part as u32), 4);
+        write_smallmoney(it: SqlSmallMoney) => Value::Decimal(it.int_val.into(), 4);
+        write_uuid(it: Uuid) => Value::Guid(it);
+        write_date(it: SqlDate) => wire::date(it.get_days());
+        write_time(it: SqlTime) => Value::Time(it.time_nanoseconds as i64);
+        write_smalldatetime(it: SqlSmallDateTime) => wire::small_datetime(it.days, it.time);
+        write_datetime(it: SqlDateTime) => wire::datetime(it.days, it.time);
+        write_datetime2(it: SqlDateTime2) => Value::DateTime(ticks(&it));
+        write_datetimeoffset(it: SqlDateTimeOffset) => Value::DateTimeOffset(ticks(&it.datetime2), it.offset);
+        write_json(it: SqlJson) => it.as_string().into();
+    }
+
+    #[inline]
+    fn write_null(&mut self, column: usize) {
+        self.put(column, Value::Null);
+    }
+
+    #[inline]
+    fn write_string(&mut self, column: usize, bytes: Cow<'_, [u8]>, encoding: EncodingType) {
+        match encoding {
+            EncodingType::Utf16 => self.put_utf16(column, &bytes),
+            EncodingType::Utf8 => match std::str::from_utf8(&bytes) {
+                Ok(text) => self.put(column, Value::Text(text.into())),
+                Err(_) => self.refuse(column, "bytes that are not UTF-8"),
+            },
+            // Only a user's own query gets here: a copy has the server convert code pages.
+            other => self.put(column, SqlString::decode(&bytes, other).into()),
+        }
+    }
+
+    fn write_xml(&mut self, column: usize, xml: SqlXml) {
+        self.put_utf16(column, xml.bytes.strip_prefix(&[0xFF, 0xFE]).unwrap_or(&xml.bytes));
+    }
+
+    fn write_vector(&mut self, column: usize, _: SqlVector) {
+        self.refuse(column, "a vector");
+    }
+
+    fn end_row(&mut self) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decoded(write: impl FnOnce(&mut Decoder<Vec<Value<'static>>>)) -> Result<String> {
+        let mut decoder = Decoder::new(Vec::new());
+        write(&mut decoder);
+        decoder.check().map(|()| decoder.cells[0].to_string())
+    }
+
+    #[test]
+    fn money_keeps_its_last_digit() {
+        let money =
+            |msb_part, lsb_part| decoded(|to| to.write_money(0, SqlMoney { lsb_part, msb_part })).unwrap();
+        assert_eq!(money(i32::MAX, -1), "922337203685477.5807");
+        assert_eq!(money(-1, -1), "-0.0001");
+    }
+
+    #[test]
+    fn text_keeps_a_nul_and_a_leading_byte_order_mark() {
+        let bytes = [0xFF, 0xFE, b'a', 0, 0, 0, 0x3D, 0xD8, 0x00, 0xDE];
+        let text = decoded(|to| to.write_string(0, bytes[..].into(), EncodingType::Utf16));
+        assert_eq!(text.unwrap(), "\u{FEFF}a\0😀");
+    }
+
+    #[test]
+    fn a_lone_surrogate_is_refused_for_good() {
+        let error =
+            decoded(|to| to.write_string(0, [0x3D, 0xD8][..].into(), EncodingType::Utf16)).unwrap_err();
+        assert!(error.message.contains("surrogate") && error.is_permanent());
+    }
+}

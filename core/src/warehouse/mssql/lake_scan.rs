@@ -1,0 +1,85 @@
+//! Reading Parquet from a view, through Azure SQL's data virtualization.
+
+use super::TSql;
+use crate::format::{LayoutColumn, Stored};
+use crate::model::SqlType;
+use crate::warehouse::{Dialect, LakeScan, LakeSource};
+
+const CREDENTIAL: &str = "TidemarkArchiveLake";
+
+/// One for each location, so that none is ever altered under a view that uses it.
+fn data_source(location: &str) -> String {
+    format!("{CREDENTIAL}_{}", &blake3::hash(location.as_bytes()).to_hex()[..8])
+}
+
+impl TSql {
+    /// Creates the credential and the data source, if they are not there.
+    pub fn lake_access(location: &str) -> Vec<String> {
+        let name = data_source(location);
+        vec![
+            format!(
+                "IF NOT EXISTS (SELECT 1 FROM sys.database_scoped_credentials WHERE name = N'{CREDENTIAL}')\n\
+                 CREATE DATABASE SCOPED CREDENTIAL [{CREDENTIAL}] WITH IDENTITY = 'Managed Identity'"
+            ),
+            format!(
+                "IF NOT EXISTS (SELECT 1 FROM sys.external_data_sources WHERE name = N'{name}')\n\
+                 CREATE EXTERNAL DATA SOURCE [{name}] WITH (LOCATION = '{}', CREDENTIAL = [{CREDENTIAL}])",
+                location.replace('\'', "''")
+            ),
+        ]
+    }
+
+    pub fn lake_grant(user: &str) -> String {
+        format!(
+            "GRANT REFERENCES ON DATABASE SCOPED CREDENTIAL::[{CREDENTIAL}] TO {}",
+            Self::SQL_SERVER.quote(user)
+        )
+    }
+}
+
+/// The type under which OPENROWSET is asked for a stored column. Inferred text would be cut.
+fn stored_type(dialect: &TSql, column: &LayoutColumn, stored: Stored) -> SqlType {
+    match stored {
+        Stored::Timestamp | Stored::UtcTimestamp => SqlType::DateTime2(6),
+        Stored::Time => SqlType::Time(6),
+        Stored::Text if column.ty == SqlType::Guid => SqlType::NVarChar(Some(36)),
+        Stored::Text | Stored::Bytes | Stored::Decimal(..) => dialect.work_type(&column.ty),
+        _ => column.ty.clone(),
+    }
+}
+
+pub fn openrowset(dialect: &TSql, source: &LakeSource<'_>) -> LakeScan {
+    let (mut fields, mut values) = (Vec::new(), Vec::new());
+    let mut field = |name: &str, ty: SqlType| {
+        fields.push(format!("{} {ty}", dialect.quote(name)));
+        format!("r.{}", dialect.quote(name))
+    };
+    for (column, place) in source.layout.columns.iter().zip(&source.layout.stored) {
+        let mut value = field(&column.name, stored_type(dialect, column, place.stored));
+        if let Some(digit) = column.digit_column() {
+            let fine = if place.stored == Stored::Time { SqlType::Time(7) } else { SqlType::DateTime2(7) };
+            value = format!(
+                "DATEADD(nanosecond, 100 * {}, CAST({value} AS {fine}))",
+                field(&digit, SqlType::TinyInt)
+            );
+        }
+        if let Some(offset) = column.offset_column() {
+            value =
+                format!("SWITCHOFFSET(TODATETIMEOFFSET({value}, 0), {})", field(&offset, SqlType::SmallInt));
+        }
+        if column.ty == SqlType::DateTime {
+            // Live rows reach a widened column from 1/300 s steps, and so must these.
+            value = format!("CAST({value} AS datetime)");
+        }
+        values.push(value);
+    }
+    let name = data_source(source.location);
+    let from = format!(
+        "OPENROWSET(BULK '{}', DATA_SOURCE = '{name}', FORMAT = 'PARQUET')\n  WITH ({}) AS r\n\
+         WHERE r.filename() COLLATE DATABASE_DEFAULT IN (SELECT f.FileName {})",
+        source.pattern.replace('\'', "''"),
+        fields.join(", "),
+        source.files
+    );
+    LakeScan { preparation: TSql::lake_access(source.location), from, values }
+}

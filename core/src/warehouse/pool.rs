@@ -1,0 +1,217 @@
+//! Pooled connections. One that is left mid-statement or mid-transaction is closed, not reused.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use deadpool::managed::{self, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
+use tokio::sync::mpsc::{self, Sender};
+
+use super::{Connection, Dialect, Driver, FromValue, Row, Scope, Sql};
+use crate::format::{Layout, Rows};
+use crate::model::{Shape, SqlType, TableName, Value};
+use crate::{Error, Result};
+
+type Open = (Box<dyn Connection>, &'static dyn Dialect);
+
+/// A connection that has lain idle for this long is tried before it is handed out.
+const TRUSTED_IDLE: Duration = Duration::from_secs(2);
+
+struct Connector(Arc<dyn Driver>);
+
+impl managed::Manager for Connector {
+    type Type = Open;
+    type Error = Error;
+
+    async fn create(&self) -> Result<Open> {
+        self.0.connect().await
+    }
+
+    async fn recycle(&self, open: &mut Open, metrics: &Metrics) -> RecycleResult<Error> {
+        if metrics.last_used() > TRUSTED_IDLE {
+            // A connection that a gateway dropped in silence would otherwise hang.
+            let answer = tokio::time::timeout(Duration::from_secs(5), open.0.batch("SELECT 1")).await;
+            answer.map_err(|_| RecycleError::message("no answer"))??;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub struct Warehouse {
+    pool: Pool<Connector>,
+}
+
+impl Warehouse {
+    pub fn new(driver: Arc<dyn Driver>) -> Self {
+        let pool = Pool::builder(Connector(driver)).max_size(96).build();
+        Self { pool: pool.expect("a pool without timeouts needs no runtime") }
+    }
+
+    pub fn driver(&self) -> &dyn Driver {
+        &*self.pool.manager().0
+    }
+
+    pub async fn session(&self) -> Result<Session> {
+        let open = self.pool.get().await.map_err(|error| match error {
+            PoolError::Backend(error) => error,
+            other => Error::transient(other),
+        })?;
+        Ok(Session { dialect: open.1, open: Some(open), unfinished: false, in_transaction: false })
+    }
+}
+
+pub struct Session {
+    pub dialect: &'static dyn Dialect,
+    open: Option<Object<Connector>>,
+    unfinished: bool,
+    in_transaction: bool,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        if self.unfinished || self.in_transaction {
+            drop(self.open.take().map(Object::take));
+        }
+    }
+}
+
+/// Runs one call on the connection, and remembers if it failed or was abandoned.
+macro_rules! call {
+    ($session:ident.$method:ident($($argument:expr),*)) => {{
+        let earlier = std::mem::replace(&mut $session.unfinished, true);
+        if earlier && $session.in_transaction {
+            // The server may have rolled back, and this call would then commit on its own.
+            return Err(Error::transient("an earlier statement of this transaction failed"));
+        }
+        let open = $session.open.as_mut().expect("present until dropped");
+        let outcome = open.0.$method($($argument),*).await;
+        $session.unfinished = earlier || outcome.is_err();
+        outcome
+    }};
+}
+
+impl Session {
+    pub async fn batch(&mut self, sql: &str) -> Result<()> {
+        call!(self.batch(sql))
+    }
+
+    pub async fn batches(
+        &mut self,
+        statements: impl IntoIterator<Item = String, IntoIter: Send>,
+    ) -> Result<()> {
+        for statement in statements {
+            self.batch(&statement).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn execute(&mut self, sql: impl Into<Sql>) -> Result<i64> {
+        call!(self.execute(&sql.into()))
+    }
+
+    pub async fn query(&mut self, sql: impl Into<Sql>) -> Result<Vec<Row>> {
+        Ok(call!(self.query(&sql.into()))?.into_rows().collect())
+    }
+
+    pub async fn row(&mut self, sql: impl Into<Sql>) -> Result<Row> {
+        self.query(sql).await?.pop().ok_or_else(|| Error::failed("a query that gives one row gave none"))
+    }
+
+    /// The first value of the first row, if there is one and it is not NULL.
+    pub async fn scalar<T: FromValue>(&mut self, sql: impl Into<Sql>) -> Result<Option<T>> {
+        self.query(sql).await?.first().map_or(Ok(None), |row| row.get(0))
+    }
+
+    /// Counts the rows of `from`, which may end in a WHERE clause.
+    pub async fn count(&mut self, from: &str) -> Result<i64> {
+        self.row(format!("SELECT {}(*) FROM {from}", self.dialect.count())).await?.get(0)
+    }
+
+    pub async fn any(&mut self, from: &str) -> Result<bool> {
+        Ok(!self.query(self.dialect.first(1, &format!("1 FROM {from}"))).await?.is_empty())
+    }
+
+    pub async fn fetch(&mut self, sql: &str, layout: Arc<Layout>, out: Sender<Rows>) -> Result<()> {
+        call!(self.fetch(sql, layout, out))
+    }
+
+    /// Hands each batch of a result to `each` as it arrives.
+    pub async fn for_each(
+        &mut self,
+        sql: &str,
+        layout: Arc<Layout>,
+        mut each: impl FnMut(Rows) -> Result<()>,
+    ) -> Result<()> {
+        let (sender, mut receiver) = mpsc::channel(1);
+        let consume = async {
+            while let Some(rows) = receiver.recv().await {
+                each(rows)?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(self.fetch(sql, layout, sender), consume).map(drop)
+    }
+
+    pub async fn insert(
+        &mut self,
+        table: &str,
+        types: &[SqlType],
+        rows: Vec<Vec<Value<'static>>>,
+    ) -> Result<()> {
+        call!(self.insert(table, types, rows))
+    }
+
+    /// Dropping the session before [`Self::commit`] rolls back.
+    pub async fn begin(&mut self) -> Result<()> {
+        self.in_transaction = true;
+        self.batch(self.dialect.begin()).await
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.end("COMMIT").await
+    }
+
+    pub async fn roll_back(&mut self) -> Result<()> {
+        self.end("ROLLBACK").await
+    }
+
+    async fn end(&mut self, statement: &str) -> Result<()> {
+        self.batch(statement).await?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    pub async fn shapes(&mut self, scope: Scope<'_>) -> Result<Vec<Shape>> {
+        self.dialect.catalog().shapes(self, scope).await
+    }
+
+    pub async fn find_shape(&mut self, name: &TableName) -> Result<Option<Shape>> {
+        Ok(self.shapes(Scope::Table(name)).await?.pop())
+    }
+
+    pub async fn shape(&mut self, name: &TableName) -> Result<Shape> {
+        self.find_shape(name).await?.ok_or_else(|| {
+            Error::not_found(format!(
+                "table {name} does not exist, or this login cannot see it; if it was renamed, \
+                 run `tidemark table set {name} --renamed-to NEW`"
+            ))
+        })
+    }
+
+    pub async fn exists(&mut self, name: &TableName) -> Result<bool> {
+        self.any(&self.dialect.object_named(name)).await
+    }
+}
+
+/// Repeats work that is safe to repeat while it fails for a passing reason. The minute or so that
+/// it allows covers a failover, or the waking of a paused serverless database.
+pub async fn with_retries<T, F>(work: impl FnMut() -> F) -> Result<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    work.retry(ExponentialBuilder::new().with_max_times(6))
+        .when(Error::is_transient)
+        .notify(|error, delay| tracing::warn!("{error}; trying again in {} s", delay.as_secs()))
+        .await
+}
