@@ -30,10 +30,13 @@ build() (
   command -v cargo >/dev/null || fail "cargo is missing; install Rust, or set TIDEMARK_BINARY"
   [[ -d $(rustc --print sysroot)/lib/rustlib/$TARGET ]] ||
     fail "the Rust target $TARGET is missing; run: rustup target add $TARGET"
-  # SQLite and the TLS library are compiled from C.
+  # SQLite and OpenSSL are compiled from C.
   command -v "${CC_x86_64_unknown_linux_musl:-musl-gcc}" >/dev/null ||
     fail "musl-gcc is missing; install it (Debian, Ubuntu: apt install musl-tools)," \
       "or name a cross compiler in CC_x86_64_unknown_linux_musl"
+  for program in perl make; do
+    command -v "$program" >/dev/null || fail "$program is missing, and OpenSSL's build needs it; install it"
+  done
   cargo build --release --locked --target "$TARGET" --target-dir "$root/target"
 )
 
