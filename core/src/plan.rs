@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::Result;
-use crate::archive::refuse_hazards;
+
 use crate::control::{Context, UsedTable, install};
 use crate::format::Layout;
 use crate::history::{CURRENT_FLAG, VALID_FROM, VALID_TO, Versions};
@@ -11,7 +11,7 @@ use crate::model::{Column, Shape, Value};
 use crate::rule::Retention;
 use crate::tables::config_file::ConfigFile;
 use crate::tables::{Survey, TableChange, default_row_id};
-use crate::warehouse::{Session, Size};
+use crate::warehouse::{Act, Session, Size};
 
 /// Names in lower case without underscores.
 const VALIDITY_NAMES: [(&str, &str); 11] = [
@@ -126,7 +126,7 @@ pub async fn plan(context: &Context, retention: Retention, prices: Prices) -> Re
         let Some((table, options)) = recognize(&survey, shape) else { continue };
         let Some(versions) = Versions::of(&table, dialect) else { continue };
         let (name, count) = (dialect.table(&shape.name), dialect.count());
-        let checks = [Layout::of(shape).map(drop), refuse_hazards(&shape.name, &survey.hazards)];
+        let checks = [Layout::of(shape).map(drop), Act::Delete.refuse(&shape.name, &survey.hazards)];
         let mut refusals: Vec<String> =
             checks.into_iter().filter_map(|check| check.err().map(|error| error.message)).collect();
         if table.row_id.is_empty() {

@@ -20,7 +20,7 @@ pub mod view;
 
 pub use copy::copy;
 pub use preview::{Preview, preview};
-pub use purge::{purge, refuse_hazards};
+pub use purge::purge;
 pub use restore::{RestorePlan, plan_restore, restore, restore_files};
 pub use staged::Staged;
 pub use successors::Successors;

@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::{Selection, refuse_hazards};
+use super::Selection;
 use crate::Result;
 use crate::control::{Context, Mode, Settings, UsedTable};
 use crate::format::Layout;
 use crate::history::History;
 use crate::rule::Rule;
-use crate::warehouse::Scope;
+use crate::warehouse::{Act, Scope};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -41,7 +41,7 @@ pub async fn preview(context: &Context, selection: &Selection, copy_only: bool) 
             let Some(rule) = Rule::of(table, dialect, context.now().date_naive())? else { return Ok(()) };
             preview.condition = Some(rule.condition.clone());
             preview.matching_rows = Some(session.count(&rule.rows_of(table, dialect)).await?);
-            if would_purge { refuse_hazards(&table.name(), &hazards) } else { Ok(()) }
+            if would_purge { Act::Delete.refuse(&table.name(), &hazards) } else { Ok(()) }
         };
         match look(&table).await {
             Err(error) if error.is_permanent() => {

@@ -9,9 +9,9 @@ use crate::control::{ArchiveFile, FileState, Job, Outcome, Settings, Step, StepL
 use crate::format::{FileReader, Layout};
 use crate::history::History;
 use crate::lake::path;
-use crate::model::TableName;
+
 use crate::rule::{self, Rule};
-use crate::warehouse::{Scope, Session};
+use crate::warehouse::{Act, Session};
 use crate::{Error, ErrorKind, Result};
 
 pub async fn purge(job: &mut Job) -> Result<Outcome> {
@@ -27,8 +27,7 @@ pub async fn purge(job: &mut Job) -> Result<Outcome> {
         .filter(|rule| job.task.progress.condition.as_ref() == Some(&rule.condition));
     let rule = rule.ok_or_else(|| refusal("the rule was changed after the copy"))?;
     let history = same_history(job, &mut session).await?;
-    let hazards = session.dialect.catalog().hazards(&mut session, Scope::Table(&history.shape.name)).await?;
-    refuse_hazards(&history.shape.name, &hazards)?;
+    session.refuse_hazards(Act::Delete, &history.shape.name).await?;
     binding::claim(&job.context).await?;
     if job.task.rows_present.is_none() {
         recount(job, &mut session, &rule, &files).await?;
@@ -102,18 +101,6 @@ async fn distrust(job: &mut Job, cause: &str) -> Result<Error> {
     let this_copy = filter("TableId = @P1 AND State = 'copied'").bind(job.table.id);
     session.set::<ArchiveFile>(vec![("Doubt", cause.into())], this_copy).await?;
     job.commit(&mut session).await.map(|()| refusal(cause))
-}
-
-pub fn refuse_hazards(table: &TableName, hazards: &[(TableName, String)]) -> Result<()> {
-    let causes: Vec<&str> =
-        hazards.iter().filter(|(name, _)| name.same_as(table)).map(|(_, cause)| cause.as_str()).collect();
-    match causes.is_empty() {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "rows cannot safely be deleted from {table}: {}",
-            causes.join(". Also, ")
-        ))),
-    }
 }
 
 /// The table, if its columns are still those of the copy.

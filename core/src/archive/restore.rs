@@ -8,7 +8,7 @@ use crate::Result;
 use crate::control::{ArchiveFile, Context, FileState, Job, Outcome, Pause, StepLog, UsedTable};
 use crate::history::History;
 use crate::rule::Rule;
-use crate::warehouse::Session;
+use crate::warehouse::{Act, Session};
 
 #[derive(Debug, Serialize)]
 pub struct RestorePlan {
@@ -68,7 +68,8 @@ pub async fn restore_files(
         return Ok(None);
     }
     let context = job.context.clone();
-    binding::claim(&context).await?;
+    context.session().await?.refuse_hazards(Act::Insert, &history.shape.name).await?;
+binding::claim(&context).await?;
     context.meter.expect(files.iter().map(|file| file.rows).sum());
     let mut pause = None;
     while !files.is_empty() && pause.is_none() {

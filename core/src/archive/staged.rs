@@ -7,8 +7,8 @@ use crate::{Error, Result};
 
 pub struct Staged<'a> {
     shape: &'a Shape,
-    /// For each live column, whether the file has it.
-    present: Vec<bool>,
+    /// For each live column, its type in the file, if that has it.
+    archived: Vec<Option<SqlType>>,
     work: String,
     pub rows: i64,
 }
@@ -24,8 +24,8 @@ impl<'a> Staged<'a> {
     ) -> Result<Self> {
         let (dialect, layout) = (session.dialect, file.layout().clone());
         let sources = map_columns(&layout, shape, renames)?;
-        let types: Vec<SqlType> =
-            sources.iter().map(|at| at.map_or(SqlType::Bit, |at| layout.columns[at].ty.clone())).collect();
+        let archived: Vec<_> = sources.iter().map(|at| at.map(|at| layout.columns[at].ty.clone())).collect();
+        let types: Vec<SqlType> = archived.iter().map(|ty| ty.clone().unwrap_or(SqlType::Bit)).collect();
         let define = |(at, ty)| format!("c{at} {} NULL", dialect.type_name(&dialect.work_type(ty)));
         let columns: Vec<String> = types.iter().enumerate().map(define).collect();
         let work = dialect.work_table("file");
@@ -48,11 +48,16 @@ impl<'a> Staged<'a> {
             session.insert(&work, &types, (0..rows.len()).map(row_at).collect::<Result<_>>()?).await?;
             total += rows.len() as i64;
         }
-        Ok(Self { shape, present: sources.iter().map(Option::is_some).collect(), work, rows: total })
+        Ok(Self { shape, archived, work, rows: total })
     }
 
     fn value(&self, dialect: &dyn Dialect, at: usize) -> String {
-        let value = if self.present[at] { format!("w.c{at}") } else { "NULL".to_owned() };
+        let value = match &self.archived[at] {
+            None => "NULL".to_owned(),
+            // As in the view: live rows reach a widened column from 1/300 s steps, and so must these.
+            Some(SqlType::DateTime) => dialect.convert(&format!("w.c{at}"), &Column::new("", SqlType::DateTime)),
+            Some(_) => format!("w.c{at}"),
+        };
         dialect.convert(&value, &self.shape.columns[at])
     }
 
@@ -66,10 +71,10 @@ impl<'a> Staged<'a> {
     }
 
     /// A column that the file lacks gets its default, and a computed one is computed again.
-    async fn insert(&self, session: &mut Session, from: &str, keep_identity: bool) -> Result<()> {
+    async fn insert(&self, session: &mut Session, from: &str, keep_identity: bool) -> Result<i64> {
         let dialect = session.dialect;
         let is_given = |(at, column): &(usize, &Column)| {
-            self.present[*at] && column.is_writable() && (keep_identity || !column.identity)
+            self.archived[*at].is_some() && column.is_writable() && (keep_identity || !column.identity)
         };
         let given: Vec<(usize, &Column)> = self.shape.columns.iter().enumerate().filter(is_given).collect();
         let names: Vec<String> = given.iter().map(|(_, column)| dialect.quote(&column.name)).collect();
@@ -77,10 +82,11 @@ impl<'a> Staged<'a> {
         let table = dialect.table(&self.shape.name);
         let insert =
             format!("INSERT INTO {table} ({}) SELECT {} FROM {from} w", names.join(", "), values.join(", "));
-        match given.iter().any(|(_, column)| column.identity) {
-            true => session.batch(&dialect.keeping_identity(&self.shape.name, &insert)).await,
-            false => session.batch(&insert).await,
-        }
+        let has_identity = given.iter().any(|(_, column)| column.identity);
+        let allow = |allowed| dialect.identity_insert(&self.shape.name, allowed).filter(|_| has_identity);
+        session.batches(allow(true)).await?;
+        let inserted = session.execute(insert).await?;
+        session.batches(allow(false)).await.map(|()| inserted)
     }
 
     /// Puts the rows into the live table, in the caller's transaction. A row whose id in the
@@ -112,10 +118,16 @@ impl<'a> Staged<'a> {
                     .await?;
             }
         }
-        self.insert(session, &self.work, true).await?;
+        let mut inserted = self.insert(session, &self.work, true).await?;
         if renumbered > 0 {
-            self.insert(session, &later, false).await?;
+            inserted += self.insert(session, &later, false).await?;
             session.batch(&format!("DROP TABLE {later}")).await?;
+        }
+        if inserted != self.rows {
+            return Err(Error::failed(format!(
+                "{} took only {inserted} of {} rows, so they stay in the lake; drop the index or constraint that ignores duplicates",
+                self.shape.name, self.rows
+            )));
         }
         self.discard(session).await.map(|()| renumbered)
     }

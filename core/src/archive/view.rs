@@ -153,10 +153,12 @@ pub fn text(
         known.join("', '")
     );
     let live_table = dialect.table(&history.shape.name);
+    let (guard, nulls) = (dialect.zero_or_fail(&stale), columns.iter().map(|it| dialect.convert("NULL", it)));
+    // The second branch gives no rows. It fails a stale view whose table has no live row to test.
     let live = format!(
-        "SELECT {}\nFROM {live_table}\nWHERE {} = 0",
+        "SELECT {}\nFROM {live_table}\nWHERE {guard} = 0\nUNION ALL\nSELECT {}\nWHERE {guard} = 1",
         dialect.quote_all(columns),
-        dialect.zero_or_fail(&stale)
+        nulls.collect::<Vec<_>>().join(", ")
     );
     let select = match Versions::of(table, dialect).filter(|_| closes) {
         Some(versions) => {

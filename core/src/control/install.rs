@@ -125,10 +125,9 @@ pub fn grants(dialect: &dyn Dialect, user: &str, user_schemas: &[&str]) -> Vec<S
         |rights: &str, schema: &str| format!("GRANT {rights} ON SCHEMA::{} TO {user}", dialect.quote(schema));
     let own = SCHEMAS.iter().map(|schema| on("SELECT, INSERT, UPDATE, DELETE", schema));
     let theirs = user_schemas.iter().map(|schema| on("SELECT, INSERT, UPDATE, DELETE, ALTER", schema));
-    let database = format!(
-        "GRANT VIEW DEFINITION, CREATE TABLE, CREATE VIEW, ADMINISTER DATABASE BULK OPERATIONS TO {user}"
-    );
-    own.chain(theirs).chain([database]).collect()
+    // An undo puts surrogate keys back under their own row ids.
+    let keys = format!("GRANT ALTER ON {} TO {user}", SurrogateKey::table(dialect));
+    own.chain(theirs).chain([keys, format!("GRANT VIEW DEFINITION, CREATE TABLE, CREATE VIEW TO {user}")]).collect()
 }
 
 pub async fn is_installed(session: &mut Session) -> Result<bool> {

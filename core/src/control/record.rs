@@ -285,7 +285,9 @@ impl Session {
     ) -> Result<i64> {
         let assign = |(column, value)| format!("{} = {}", self.dialect.quote(column), sql.parameter(value));
         let changes = changes.into_iter().map(assign).collect::<Vec<_>>().join(", ");
-        sql.text = format!("UPDATE {} SET {changes} WHERE {}", R::table(self.dialect), sql.text);
+        // The hint holds the row under optimized locking too, even where no value changes.
+        let (table, hint) = (R::table(self.dialect), self.dialect.for_update());
+        sql.text = format!("UPDATE {table}{hint} SET {changes} WHERE {}", sql.text);
         self.execute(sql).await
     }
 
@@ -316,7 +318,7 @@ impl Session {
 
     /// Locks a row until the transaction ends, and reads it.
     pub async fn lock<R: Record>(&mut self, key: impl Into<Value<'static>>) -> Result<R> {
-        let (key, table) = (key.into(), R::table(self.dialect));
+        let (key, table) = (key.into(), R::table(self.dialect) + self.dialect.for_update());
         let (id, other) = (R::COLUMNS[0], R::COLUMNS[1]);
         self.execute(
             Sql::from(format!("UPDATE {table} SET {other} = {other} WHERE {id} = @P1")).bind(key.clone()),

@@ -119,6 +119,10 @@ impl UsedTable {
         self.stage_schema.as_ref().map(|schema| TableName::new(schema, &self.target))
     }
 
+    pub fn procedure(&self) -> Option<TableName> {
+        self.after_rollback.as_deref().map(|name| TableName::in_schema_or(name, "dbo"))
+    }
+
     pub fn delta_columns(&self) -> Vec<&str> {
         let names = self.delta_column.iter().flat_map(|names| names.split(','));
         names.map(str::trim).filter(|name| !name.is_empty()).collect()

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FileSeal, Layout, Rows, Stored};
 use crate::Result;
+use crate::lake::BLOCK_BYTES;
 use crate::model::TableName;
 
 pub(super) const FOOTER_KEY: &str = "tidemark";
@@ -42,8 +43,7 @@ struct Outbox {
     hasher: blake3::Hasher,
 }
 
-/// The size of one request to the lake.
-const BLOCK_BYTES: usize = 4 << 20;
+
 
 impl Write for Outbox {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {

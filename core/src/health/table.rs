@@ -2,13 +2,13 @@
 
 use super::Report;
 use crate::Result;
-use crate::archive::{refuse_hazards, view};
+use crate::archive::view;
 use crate::control::{ArchiveFile, FileState, LoadType, Mode, Settings, Severity, UsedTable};
 use crate::format::Layout;
 use crate::history::{History, Versions};
 use crate::rule::{Block, Clause, Retention, Rule};
 use crate::tables::Survey;
-use crate::warehouse::Session;
+use crate::warehouse::{Act, Session};
 
 pub async fn check(
     session: &mut Session,
@@ -21,7 +21,7 @@ pub async fn check(
         Some(shape) => History::new(table, shape.clone())?,
         None => History::read(session, table).await?,
     };
-    let grants = session.dialect.catalog().missing_grants(session, &history.shape.name).await?;
+    let grants = session.dialect.catalog().missing_grants(session, &history.shape.name, table.procedure()).await?;
     if !grants.is_empty() {
         report.add(
             "permissions",
@@ -88,7 +88,7 @@ async fn check_rule(session: &mut Session, history: &History, report: &mut Repor
 fn check_set_up(session: &Session, survey: &Survey, history: &History, report: &mut Report<'_>) {
     let (dialect, name, row_id) = (session.dialect, &history.shape.name, &history.row_id().name);
     for refusal in
-        [Layout::of(&history.shape).err(), refuse_hazards(name, &survey.hazards).err()].iter().flatten()
+        [Layout::of(&history.shape).err(), Act::Delete.refuse(name, &survey.hazards).err()].iter().flatten()
     {
         report.add_error("refused", refusal);
     }

@@ -12,6 +12,9 @@ use bytes::Bytes;
 use crate::Result;
 use crate::credential::Identity;
 
+/// The size of one request to the lake, which must end within the client's minute on a slow line.
+pub const BLOCK_BYTES: usize = 4 << 20;
+
 #[async_trait]
 pub trait Lake: Send + Sync {
     /// Starts a file. Nothing shows at `path` until the upload is committed.
@@ -53,7 +56,9 @@ impl dyn Lake + '_ {
     /// Writes a file unless the path is taken, and says whether it now holds exactly `bytes`.
     pub async fn put(&self, path: &str, bytes: Bytes) -> Result<bool> {
         let mut upload = self.create(path).await?;
-        upload.write(bytes.clone()).await?;
+        for block in bytes.chunks(BLOCK_BYTES) {
+upload.write(bytes.slice_ref(block)).await?;
+}
         Ok(upload.commit().await? || self.read(path).await? == Some(bytes))
     }
 

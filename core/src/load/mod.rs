@@ -13,7 +13,7 @@ use crate::clock::Timestamp;
 use crate::control::{Job, Load, LoadStatus, Outcome, Run, StepLog, UsedTable, filter};
 use crate::history::History;
 use crate::rule::{Block, admitted};
-use crate::warehouse::Session;
+use crate::warehouse::{Act, Session};
 use crate::watermark::Delta;
 use crate::{Error, Result};
 
@@ -33,6 +33,7 @@ pub async fn load(job: &mut Job) -> Result<Outcome> {
             name.name
         ))
     })?;
+    session.refuse_hazards(Act::Read, &stage.name).await?;
     // Rows that an extractor adds meanwhile must not be emptied out unloaded.
     session.batches(dialect.lock_table(&stage.name)).await?;
     let block = Block::read(&mut session, &table, job.day()).await?;

@@ -14,7 +14,7 @@ use crate::control::{
 use crate::history::History;
 use crate::model::Shape;
 use crate::rule::Block;
-use crate::warehouse::Session;
+use crate::warehouse::{Act, Session};
 use crate::{Error, Result};
 
 pub async fn rollback(job: &mut Job) -> Result<Outcome> {
@@ -89,7 +89,8 @@ async fn save(
         saver.save(session, UndoPart::Keys, &keys, &script.keys, plan.surrogate_keys_to_remove).await?;
     }
     if let Some(name) = history.table.stage_name().filter(|_| plan.staged_rows_to_discard > 0) {
-        session.batches(session.dialect.lock_table(&name)).await?;
+        session.refuse_hazards(Act::Read, &name).await?;
+session.batches(session.dialect.lock_table(&name)).await?;
         let (stage, table) = (session.shape(&name).await?, session.dialect.table(&name));
         saver.save(session, UndoPart::Stage, &stage, &table, plan.staged_rows_to_discard).await?;
     }

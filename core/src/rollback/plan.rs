@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::script::Script;
-use crate::archive::{Staged, Successors, refuse_hazards};
+use crate::archive::{Staged, Successors};
 use crate::clock::Timestamp;
 use crate::control::{
     ArchiveFile, Context, FileState, Load, LoadStatus, LoadType, Rollback, UsedTable, filter,
@@ -11,7 +11,7 @@ use crate::control::{
 use crate::format::Layout;
 use crate::history::History;
 use crate::rule::Block;
-use crate::warehouse::{Scope, Session};
+use crate::warehouse::{Act, Session};
 use crate::watermark::{Delta, Mark};
 use crate::{Error, Result};
 
@@ -94,9 +94,7 @@ impl Plan {
         let history = History::read(&mut session, table).await?;
         let script = Script::new(session.dialect, &history, moment)?;
         Layout::of(&history.shape)?;
-        let hazards =
-            session.dialect.catalog().hazards(&mut session, Scope::Table(&history.shape.name)).await?;
-        refuse_hazards(&history.shape.name, &hazards)?;
+        session.refuse_hazards(Act::Delete, &history.shape.name).await?;
         let block = Block::read(&mut session, table, context.now().date_naive()).await?;
         let files = files_needed(&mut session, table, moment).await?;
         let (mut tally, mut rest) = (Tally::default(), &files[..]);

@@ -3,7 +3,7 @@
 use crate::clock::Timestamp;
 use crate::control::{Record, SurrogateKey, TimeBasis, UsedTable};
 use crate::history::{FAR_FUTURE, History, Validity};
-use crate::model::{TableName, Value};
+use crate::model::Value;
 use crate::warehouse::Dialect;
 use crate::{Error, Result};
 
@@ -108,9 +108,6 @@ pub fn set_watermark(
     );
     let arguments =
         [("Target", table.name().to_string().into()), ("Moment", moment.into()), ("LatestRecord", watermark)];
-    let call = table
-        .after_rollback
-        .as_deref()
-        .and_then(|name| dialect.call(&TableName::in_schema_or(name, "dbo"), &arguments));
+    let call = table.procedure().and_then(|name| dialect.call(&name, &arguments));
     [update].into_iter().chain(call).collect()
 }

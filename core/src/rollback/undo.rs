@@ -17,7 +17,7 @@ use crate::control::{
 use crate::format::FileReader;
 use crate::history::History;
 use crate::model::Value;
-use crate::warehouse::Session;
+use crate::warehouse::{Act, Session};
 use crate::{Error, Result};
 
 #[derive(Debug, Serialize)]
@@ -84,7 +84,8 @@ pub async fn undo(job: &mut Job) -> Result<Outcome> {
     session.batches(dialect.lock_table(&job.table.name())).await?;
     let history = History::read(&mut session, &job.table).await?;
     let (mut rollback, saved) = undoable(&mut session, &history).await?;
-    let has_stage_files = saved.files.iter().any(|file| file.part == UndoPart::Stage);
+    session.refuse_hazards(Act::Insert, &history.shape.name).await?;
+let has_stage_files = saved.files.iter().any(|file| file.part == UndoPart::Stage);
     let stage = match job.table.stage_name().filter(|_| has_stage_files) {
         // A batch that was fetched since, from the lower watermark, covers the discarded one.
         Some(name) if !session.any(&dialect.table(&name)).await? => Some(session.shape(&name).await?),

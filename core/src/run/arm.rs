@@ -67,7 +67,7 @@ impl ResourceManager {
             // 409 is another operation on the database that has yet to end.
             408 | 409 | 429 | 500.. => Err(Error::transient(refusal)),
             401 | 403 => Err(Error::failed(format!(
-                "{refusal}; give the identity the SQL DB Contributor role on the database"
+                "{refusal}; let the identity write the database, and read its operations in the resource group"
             ))),
             _ => Err(Error::failed(refusal)),
         }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use crate::Result;
 use crate::model::{Shape, TableName, same_name};
-use crate::warehouse::{Index, Scope, Session};
+use crate::warehouse::{Hazard, Index, Scope, Session};
 
 pub struct Survey {
     pub shapes: Vec<Shape>,
-    pub hazards: Vec<(TableName, String)>,
+    pub hazards: Vec<Hazard>,
     /// Positions in `shapes`, and indexes, by a table's name in lower case.
     places: HashMap<String, Vec<usize>>,
     indexes: HashMap<String, Vec<Index>>,

@@ -1,13 +1,13 @@
 //! Everything that is refused when a table is saved.
 
 use super::{Draft, Survey, TableChange};
-use crate::archive::refuse_hazards;
+
 use crate::control::{Mode, UsedTable};
 use crate::format::Layout;
 use crate::history::{FAR_FUTURE, History, OPEN_VALUE};
 use crate::model::{Shape, SqlType, TableName, Value};
 use crate::rule::{Retention, Rule};
-use crate::warehouse::Session;
+use crate::warehouse::{Act, Session};
 use crate::watermark::Delta;
 use crate::{Error, Result};
 
@@ -71,7 +71,7 @@ impl Draft {
         check_loading(session, &history).await?;
         check_rule(session, &history, &earlier, change)?;
         if table.mode.is_some() || !earlier.active {
-            refuse_hazards(&history.shape.name, &survey.hazards)?;
+            Act::Delete.refuse(&history.shape.name, &survey.hazards)?;
         }
         if creation.is_empty() && table.row_id != earlier.row_id {
             check_row_id(session, survey, &history).await?;
@@ -190,7 +190,7 @@ async fn check_loading(session: &mut Session, history: &History) -> Result<()> {
     if table.surrogate && table.key.is_empty() {
         return Err(Error::invalid("surrogate keys need a business key; give --key A,B"));
     }
-    if let Some(procedure) = table.after_rollback.as_deref().map(|name| TableName::in_schema_or(name, "dbo"))
+    if let Some(procedure) = table.procedure()
         && (session.dialect.call(&procedure, &[]).is_none() || !session.exists(&procedure).await?)
     {
         return Err(Error::invalid(format!(

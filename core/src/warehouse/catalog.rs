@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 
-use super::Session;
+use super::{Hazard, Session};
 use crate::Result;
 use crate::model::{Column, Shape, TableName};
 
@@ -36,12 +36,11 @@ pub trait Catalog: Send + Sync {
     async fn shapes(&self, session: &mut Session, scope: Scope<'_>) -> Result<Vec<Shape>>;
     /// Indexes that cover every row.
     async fn indexes(&self, session: &mut Session, scope: Scope<'_>) -> Result<Vec<Index>>;
-    /// What would make a delete do more, or a read show less, than it seems to. Each has its remedy.
-    async fn hazards(&self, session: &mut Session, scope: Scope<'_>) -> Result<Vec<(TableName, String)>>;
+    async fn hazards(&self, session: &mut Session, scope: Scope<'_>) -> Result<Vec<Hazard>>;
     /// Of the tables whose size the database keeps.
     async fn sizes(&self, session: &mut Session) -> Result<HashMap<TableName, Size>>;
-    /// The GRANT statements that this login still needs in order to archive `table`.
-    async fn missing_grants(&self, session: &mut Session, table: &TableName) -> Result<Vec<String>>;
+    /// The GRANT statements that this login still needs for `table`, and to call its `procedure`.
+    async fn missing_grants(&self, session: &mut Session, table: &TableName, procedure: Option<TableName>) -> Result<Vec<String>>;
     /// Whether one statement reads one consistent state without blocking writers.
     async fn reads_snapshots(&self, session: &mut Session) -> Result<bool>;
 }
@@ -57,12 +56,4 @@ pub(super) fn push_column(
         Some(shape) if shape.name == name => shape.columns.push(column),
         _ => shapes.push(Shape { name, incarnation, columns: vec![column] }),
     }
-}
-
-pub(super) fn foreign_key_hazard(child: &str) -> String {
-    format!("a foreign key of {child} points at it, so a delete could fail or cascade; drop that key")
-}
-
-pub(super) fn trigger_hazard(trigger: &str) -> String {
-    format!("its delete trigger {trigger} would act on every purged row; drop the trigger")
 }

@@ -77,9 +77,9 @@ pub trait Dialect: Send + Sync {
     fn for_update(&self) -> &'static str;
     /// Keeps every other writer out of a table until the transaction ends.
     fn lock_table(&self, table: &TableName) -> Option<String>;
-    fn delete_returning(&self, table: &TableName, column: &str, condition: &str) -> String;
-    /// An INSERT that gives a table's identity column its values.
-    fn keeping_identity(&self, table: &TableName, insert: &str) -> String;
+    fn delete_returning(&self, table: &TableName, column: &Column, condition: &str) -> String;
+    /// Lets an INSERT give a table's identity column its values, or no longer.
+    fn identity_insert(&self, table: &TableName, allowed: bool) -> Option<String>;
     /// `None` where the database has no stored procedures.
     fn call(&self, procedure: &TableName, arguments: &[(&str, Value<'_>)]) -> Option<String>;
 

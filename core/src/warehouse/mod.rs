@@ -2,6 +2,7 @@
 
 mod catalog;
 mod dialect;
+mod hazard;
 mod mssql;
 mod pool;
 mod sqlite;
@@ -14,6 +15,7 @@ use tokio::sync::mpsc::Sender;
 
 pub use catalog::{Catalog, Index, Scope, Size};
 pub use dialect::{Dialect, LakeScan, LakeSource};
+pub use hazard::{Act, Hazard};
 pub use mssql::TSql;
 pub use pool::{Session, Warehouse, with_retries};
 pub use table::{FromValue, Row, Table};

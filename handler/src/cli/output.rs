@@ -118,7 +118,7 @@ pub async fn with_progress<T>(context: &Context, work: impl Future<Output = T>) 
         return work.await;
     }
     let rate = |state: &ProgressState, out: &mut dyn std::fmt::Write| {
-        drop(out.write_str(&show::count(state.per_sec() as i64)))
+        out.write_str(&show::count(state.per_sec() as i64)).unwrap_or_default()
     };
     let style =
         ProgressStyle::with_template("{spinner} {wide_bar} {human_pos}/{human_len} rows, {rate} rows/s");

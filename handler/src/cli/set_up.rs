@@ -53,7 +53,7 @@ fn script(InitArguments { user, schemas, lake_location, .. }: &InitArguments) ->
             Setting::ArchiveLakeLocation
         ));
         statements.extend(TSql::lake_access(&location));
-        grants.push(TSql::lake_grant(user));
+        grants.extend(TSql::lake_grants(user));
     }
     let text = format!(
         "SET QUOTED_IDENTIFIER ON\nGO\n{}\nGO\n\n-- What Tidemark's identity needs\n{}\nGO",

@@ -7,18 +7,18 @@ use async_trait::async_trait;
 use super::TSql;
 use crate::Result;
 use crate::model::{Column, Shape, SqlType, TableName};
-use crate::warehouse::catalog::{foreign_key_hazard, push_column, trigger_hazard};
-use crate::warehouse::{Catalog, Dialect, Index, Row, Scope, Session, Size};
+use crate::warehouse::catalog::push_column;
+use crate::warehouse::{Catalog, Dialect, Hazard, Index, Row, Scope, Session, Size};
 
 /// Every query names a table by its first two columns, from `sys.tables t`.
-const NAME: &str = "SCHEMA_NAME(t.schema_id), t.name";
+pub(super) const NAME: &str = "SCHEMA_NAME(t.schema_id), t.name";
 
-fn name_of(row: &Row) -> Result<TableName> {
+pub(super) fn name_of(row: &Row) -> Result<TableName> {
     Ok(TableName::new(row.get::<String>(0)?, row.get::<String>(1)?))
 }
 
 impl TSql {
-    fn within(&self, scope: Scope<'_>) -> String {
+    pub(super) fn within(&self, scope: Scope<'_>) -> String {
         match scope {
             Scope::All => "t.is_ms_shipped = 0".to_owned(),
             Scope::Table(name) => format!("t.object_id = OBJECT_ID({})", self.text(&self.table(name))),
@@ -127,77 +127,8 @@ impl Catalog for TSql {
         Ok(indexes)
     }
 
-    async fn hazards(&self, session: &mut Session, scope: Scope<'_>) -> Result<Vec<(TableName, String)>> {
-        let lacks = |permission: &str| {
-            format!(
-                "IS_MEMBER('db_owner') = 0 AND HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{permission}') = 0"
-            )
-        };
-        let columns = "JOIN sys.columns c ON c.object_id = t.object_id";
-        type Probe<'a> = (&'a str, &'a str, String, fn(&str) -> String);
-        let mut probes: Vec<Probe<'_>> = vec![
-            // The catalogue hides keys and policies from a login that may not see them.
-            ("N''", "", lacks("VIEW DEFINITION"), |_| {
-                "this login cannot see which keys and policies apply to it; grant it VIEW DEFINITION on the database".into()
-            }),
-            (
-                "OBJECT_NAME(k.parent_object_id)",
-                "JOIN sys.foreign_keys k ON k.referenced_object_id = t.object_id",
-                "k.is_disabled = 0".into(),
-                foreign_key_hazard,
-            ),
-            (
-                "g.name",
-                "JOIN sys.triggers g ON g.parent_id = t.object_id JOIN sys.trigger_events e ON e.object_id = g.object_id",
-                "g.is_disabled = 0 AND e.type_desc = 'DELETE'".into(),
-                trigger_hazard,
-            ),
-            ("N''", "", "t.temporal_type <> 0".into(), |_| {
-                "it is system-versioned, so deleted rows would only move; turn SYSTEM_VERSIONING off".into()
-            }),
-            ("N''", "", "t.is_memory_optimized = 1".into(), |_| {
-                "it is memory-optimized, so its rows cannot be locked for the proof; move it to disk".into()
-            }),
-            ("c.name", columns, format!("c.is_masked = 1 AND {}", lacks("UNMASK")), |column| {
-                format!("column {column} is masked, so the copy would hold the mask; grant this login UNMASK")
-            }),
-            (
-                "c.name",
-                columns,
-                "(c.encryption_type IS NOT NULL OR c.is_column_set = 1 OR c.generated_always_type <> 0)"
-                    .into(),
-                |column| {
-                    format!(
-                        "column {column} is Always Encrypted, a column set or generated always, so it \
-                         could not be restored; make it a plain column"
-                    )
-                },
-            ),
-        ];
-        if !self.babelfish {
-            probes.push((
-                "p.name",
-                "JOIN sys.security_predicates s ON s.target_object_id = t.object_id \
-                 JOIN sys.security_policies p ON p.object_id = s.object_id",
-                "p.is_enabled = 1".into(),
-                |policy| {
-                    format!("row-level security policy {policy} may hide rows; take the table out of it")
-                },
-            ));
-        }
-        let select = |(at, (detail, join, test, _)): (usize, &Probe<'_>)| {
-            let within = self.within(scope);
-            format!(
-                "SELECT {NAME}, {at}, CAST({detail} AS nvarchar(128)) COLLATE DATABASE_DEFAULT FROM sys.tables t {join} WHERE {within} AND {test}"
-            )
-        };
-        let selects: Vec<String> = probes.iter().enumerate().map(select).collect();
-        let rows = session.query(selects.join("\nUNION ALL ")).await?;
-        let hazard = |row: &Row| {
-            let detail = row.get::<Option<String>>(3)?.unwrap_or_default();
-            Ok((name_of(row)?, probes[row.get::<i64>(2)? as usize].3(&detail)))
-        };
-        rows.iter().map(hazard).collect()
+    async fn hazards(&self, session: &mut Session, scope: Scope<'_>) -> Result<Vec<Hazard>> {
+        super::hazards::find(self, session, scope).await
     }
 
     async fn sizes(&self, session: &mut Session) -> Result<HashMap<TableName, Size>> {
@@ -216,11 +147,13 @@ impl Catalog for TSql {
         session.query(sql).await?.iter().map(size).collect()
     }
 
-    async fn missing_grants(&self, session: &mut Session, table: &TableName) -> Result<Vec<String>> {
+    async fn missing_grants(&self, session: &mut Session, table: &TableName, procedure: Option<TableName>) -> Result<Vec<String>> {
+let procedure = procedure.map(|name| self.table(&name));
         let (object, schema) = (self.table(table), self.quote(&table.schema));
         let mut wanted: Vec<_> =
             ["SELECT", "INSERT", "UPDATE", "DELETE"].map(|it| (it, "OBJECT", &object)).into();
         wanted.push(("ALTER", "SCHEMA", &schema));
+wanted.extend(procedure.iter().map(|name| ("EXECUTE", "OBJECT", name)));
         let test = |(permission, class, name): &(&str, &str, &String)| {
             format!("HAS_PERMS_BY_NAME({}, '{class}', '{permission}')", self.text(name))
         };

@@ -142,12 +142,11 @@ fn encode_as<'a>(value: &'a Value<'_>, work_type: &SqlType) -> ColumnData<'a> {
         (Value::Null, SqlType::VarBinary(_)) => ColumnData::Binary(None),
         (Value::Null, SqlType::Guid) => ColumnData::Guid(None),
         (Value::Null, SqlType::Date) => ColumnData::Date(None),
-        (Value::Null, SqlType::Time(_)) => ColumnData::Time(None),
+        
         (Value::Null, SqlType::DateTime2(_)) => ColumnData::DateTime2(None),
-        (Value::Null, SqlType::DateTimeOffset(_)) => ColumnData::DateTimeOffset(None),
-        (_, SqlType::Time(scale) | SqlType::DateTime2(scale) | SqlType::DateTimeOffset(scale)) => {
-            encode(value, *scale)
-        }
+        
+        (Value::Time(_) | Value::DateTimeOffset(..), _) => ColumnData::String(Some(value.to_string().into())),
+(_, SqlType::DateTime2(scale)) => encode(value, *scale),
         _ => encode(value, 7),
     }
 }

@@ -12,6 +12,17 @@ pub struct TSql {
 impl TSql {
     pub const SQL_SERVER: Self = Self { babelfish: false };
     pub(super) const BABELFISH: Self = Self { babelfish: true };
+
+    /// tiberius reads money as a float, and knows only some code pages.
+    fn decodable(&self, value: String, ty: &SqlType) -> String {
+        use SqlType::*;
+        match ty {
+            Money | SmallMoney | Char(_) | VarChar(_) | Text | NText | Xml | Image | RowVersion => {
+                format!("CAST({value} AS {})", self.work_type(ty))
+            }
+            _ => value,
+        }
+    }
 }
 
 /// CONCAT takes at most 254 arguments.
@@ -71,15 +82,7 @@ impl Dialect for TSql {
     }
 
     fn read(&self, column: &Column) -> String {
-        let name = self.quote(&column.name);
-        use SqlType::*;
-        match &column.ty {
-            // tiberius reads money as a float, and knows only some code pages.
-            ty @ (Money | SmallMoney | Char(_) | VarChar(_) | Text | NText | Xml | Image | RowVersion) => {
-                format!("CAST({name} AS {})", self.work_type(ty))
-            }
-            _ => name,
-        }
+        self.decodable(self.quote(&column.name), &column.ty)
     }
 
     fn concat(&self, parts: &[String]) -> String {
@@ -154,13 +157,15 @@ impl Dialect for TSql {
         Some(format!("SELECT TOP (1) 1 FROM {} WITH (TABLOCKX, HOLDLOCK)", self.table(table)))
     }
 
-    fn delete_returning(&self, table: &TableName, column: &str, condition: &str) -> String {
-        format!("DELETE FROM {} OUTPUT deleted.{} WHERE {condition}", self.table(table), self.quote(column))
+    fn delete_returning(&self, table: &TableName, column: &Column, condition: &str) -> String {
+        let value = format!("deleted.{}", self.quote(&column.name));
+        // Babelfish takes no CAST in OUTPUT.
+        let value = if self.babelfish { value } else { self.decodable(value, &column.ty) };
+        format!("DELETE FROM {} OUTPUT {value} WHERE {condition}", self.table(table))
     }
 
-    fn keeping_identity(&self, table: &TableName, insert: &str) -> String {
-        let table = self.table(table);
-        format!("SET IDENTITY_INSERT {table} ON; {insert}; SET IDENTITY_INSERT {table} OFF")
+    fn identity_insert(&self, table: &TableName, allowed: bool) -> Option<String> {
+        Some(format!("SET IDENTITY_INSERT {} {}", self.table(table), if allowed { "ON" } else { "OFF" }))
     }
 
     fn call(&self, procedure: &TableName, arguments: &[(&str, Value<'_>)]) -> Option<String> {
@@ -182,8 +187,10 @@ impl Dialect for TSql {
             (SqlType::Bit, ..) => SqlType::Bit,
             (SqlType::Real, ..) => SqlType::Float,
             (SqlType::SmallDateTime | SqlType::DateTime, ..) => SqlType::DateTime2(3),
+            // tiberius misdeclares the scale of these two in a bulk insert, and text of over 4,000 bytes.
+            (SqlType::Time(_) | SqlType::DateTimeOffset(_), ..) => SqlType::NVarChar(Some(40)),
             _ if ty.is_integer() => SqlType::BigInt,
-            (_, Some(length), ..) => SqlType::NVarChar(length.filter(|length| *length <= 4000)),
+            (_, Some(length), ..) => SqlType::NVarChar(length.filter(|length| *length <= 2000)),
             (_, _, Some(length), _) => SqlType::VarBinary(length),
             (.., Some((precision, scale))) => SqlType::Decimal(precision, scale),
             _ => ty.clone(),

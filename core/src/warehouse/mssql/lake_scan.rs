@@ -16,24 +16,26 @@ impl TSql {
     /// Creates the credential and the data source, if they are not there.
     pub fn lake_access(location: &str) -> Vec<String> {
         let name = data_source(location);
+        let is_missing = format!("NOT EXISTS (SELECT 1 FROM sys.external_data_sources WHERE name = N'{name}')");
         vec![
+            // Only a login with CONTROL sees credentials, so the data source is asked about first.
             format!(
-                "IF NOT EXISTS (SELECT 1 FROM sys.database_scoped_credentials WHERE name = N'{CREDENTIAL}')\n\
+                "IF {is_missing}\n  AND NOT EXISTS (SELECT 1 FROM sys.database_scoped_credentials WHERE name = N'{CREDENTIAL}')\n\
                  CREATE DATABASE SCOPED CREDENTIAL [{CREDENTIAL}] WITH IDENTITY = 'Managed Identity'"
             ),
             format!(
-                "IF NOT EXISTS (SELECT 1 FROM sys.external_data_sources WHERE name = N'{name}')\n\
-                 CREATE EXTERNAL DATA SOURCE [{name}] WITH (LOCATION = '{}', CREDENTIAL = [{CREDENTIAL}])",
+                "IF {is_missing}\nCREATE EXTERNAL DATA SOURCE [{name}] WITH (LOCATION = '{}', CREDENTIAL = [{CREDENTIAL}])",
                 location.replace('\'', "''")
             ),
         ]
     }
 
-    pub fn lake_grant(user: &str) -> String {
-        format!(
-            "GRANT REFERENCES ON DATABASE SCOPED CREDENTIAL::[{CREDENTIAL}] TO {}",
-            Self::SQL_SERVER.quote(user)
-        )
+    pub fn lake_grants(user: &str) -> [String; 2] {
+        let user = Self::SQL_SERVER.quote(user);
+        [
+            format!("GRANT ADMINISTER DATABASE BULK OPERATIONS TO {user}"),
+            format!("GRANT REFERENCES ON DATABASE SCOPED CREDENTIAL::[{CREDENTIAL}] TO {user}"),
+        ]
     }
 }
 

@@ -7,6 +7,7 @@ mod connection;
 mod dialect;
 mod export;
 mod failure;
+mod hazards;
 mod lake_scan;
 mod wire;
 

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use super::dialect::{SqliteDialect, flat_name};
 use crate::Result;
 use crate::model::{Column, Shape, SqlType, TableName};
-use crate::warehouse::catalog::{foreign_key_hazard, push_column, trigger_hazard};
-use crate::warehouse::{Catalog, Dialect, Index, Row, Scope, Session, Size};
+use crate::warehouse::catalog::push_column;
+use crate::warehouse::{Act, Catalog, Dialect, Hazard, Index, Row, Scope, Session, Size, hazard};
 
 /// Ordinary tables, as `t`.
 fn tables(scope: Scope<'_>) -> String {
@@ -83,7 +83,7 @@ impl Catalog for SqliteDialect {
         session.query(sql).await?.iter().map(index).collect()
     }
 
-    async fn hazards(&self, session: &mut Session, scope: Scope<'_>) -> Result<Vec<(TableName, String)>> {
+    async fn hazards(&self, session: &mut Session, scope: Scope<'_>) -> Result<Vec<Hazard>> {
         let (all, tables) = (tables(Scope::All), tables(scope));
         let keys = format!(
             "SELECT k.\"table\", t.name FROM {all} JOIN pragma_foreign_key_list(t.name) k \
@@ -91,7 +91,8 @@ impl Catalog for SqliteDialect {
         );
         let mut hazards = Vec::new();
         for row in session.query(keys).await? {
-            hazards.push((name_of(&row)?, foreign_key_hazard(&row.get::<String>(1)?)));
+            let cause = hazard::foreign_key(&row.get::<String>(1)?);
+hazards.push(Hazard { table: name_of(&row)?, spoils: Act::Delete, cause });
         }
         let triggers = format!(
             "SELECT t.name, g.name, g.sql FROM {tables} \
@@ -100,9 +101,12 @@ impl Catalog for SqliteDialect {
         for row in session.query(triggers).await? {
             let text = row.get::<String>(2)?.to_uppercase();
             let words: Vec<&str> = text.split_whitespace().collect();
-            if words.windows(2).any(|pair| pair == ["DELETE", "ON"]) {
-                hazards.push((name_of(&row)?, trigger_hazard(&row.get::<String>(1)?)));
-            }
+            let (table, name) = (name_of(&row)?, row.get::<String>(1)?);
+            hazards.extend(words.windows(2).find_map(|pair| match pair {
+                ["DELETE", "ON"] => Some((Act::Delete, hazard::delete_trigger(&name))),
+                ["INSERT", "ON"] => Some((Act::Insert, hazard::insert_trigger(&name))),
+                _ => None,
+            }).map(|(spoils, cause)| Hazard { table, spoils, cause }));
         }
         Ok(hazards)
     }
@@ -111,7 +115,7 @@ impl Catalog for SqliteDialect {
         Ok(HashMap::new())
     }
 
-    async fn missing_grants(&self, _: &mut Session, _: &TableName) -> Result<Vec<String>> {
+    async fn missing_grants(&self, _: &mut Session, _: &TableName, _: Option<TableName>) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 

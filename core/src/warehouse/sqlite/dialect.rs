@@ -129,12 +129,12 @@ impl Dialect for SqliteDialect {
         None
     }
 
-    fn delete_returning(&self, table: &TableName, column: &str, condition: &str) -> String {
-        format!("DELETE FROM {} WHERE {condition} RETURNING {}", self.table(table), self.quote(column))
+    fn delete_returning(&self, table: &TableName, column: &Column, condition: &str) -> String {
+        format!("DELETE FROM {} WHERE {condition} RETURNING {}", self.table(table), self.read(column))
     }
 
-    fn keeping_identity(&self, _: &TableName, insert: &str) -> String {
-        insert.to_owned()
+    fn identity_insert(&self, _: &TableName, _: bool) -> Option<String> {
+        None
     }
 
     fn call(&self, _: &TableName, _: &[(&str, Value<'_>)]) -> Option<String> {
