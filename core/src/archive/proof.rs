@@ -73,8 +73,7 @@ impl<'a> Proof<'a> {
         }
 
         // The locks do not stop a new row, or a change in a table that the clause looks at.
-        let deleted =
-            session.query(dialect.delete_returning(&history.shape.name, row_id, &range)).await?;
+        let deleted = session.query(dialect.delete_returning(&history.shape.name, row_id, &range)).await?;
         let deleted = sorted(deleted.into_iter().flat_map(|row| row.values).collect())?;
         let is_same = deleted == sorted((0..archived.len()).map(id_at).collect())?;
         Ok((!is_same)

@@ -69,7 +69,7 @@ pub async fn restore_files(
     }
     let context = job.context.clone();
     context.session().await?.refuse_hazards(Act::Insert, &history.shape.name).await?;
-binding::claim(&context).await?;
+    binding::claim(&context).await?;
     context.meter.expect(files.iter().map(|file| file.rows).sum());
     let mut pause = None;
     while !files.is_empty() && pause.is_none() {

@@ -55,7 +55,9 @@ impl<'a> Staged<'a> {
         let value = match &self.archived[at] {
             None => "NULL".to_owned(),
             // As in the view: live rows reach a widened column from 1/300 s steps, and so must these.
-            Some(SqlType::DateTime) => dialect.convert(&format!("w.c{at}"), &Column::new("", SqlType::DateTime)),
+            Some(SqlType::DateTime) => {
+                dialect.convert(&format!("w.c{at}"), &Column::new("", SqlType::DateTime))
+            }
             Some(_) => format!("w.c{at}"),
         };
         dialect.convert(&value, &self.shape.columns[at])

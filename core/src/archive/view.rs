@@ -129,7 +129,7 @@ pub fn text(
         ArchiveFile::table(dialect),
         table.id
     );
-    let (mut preparation, mut branches) = (Vec::new(), Vec::new());
+    let (mut preparation, mut branches, mut gaps) = (Vec::new(), Vec::new(), Vec::new());
     for ArchiveLayout { name, layout, .. } in layouts {
         let (pattern, files) =
             (path::archive_pattern(&table.folder, name), format!("{purged} AND f.Layout = '{name}'"));
@@ -142,6 +142,7 @@ pub fn text(
             columns.iter().zip(map_columns(layout, &history.shape, &table.renames)?).map(value).collect();
         branches.push(format!("SELECT\n  {}\nFROM {}", values.join(",\n  "), scan.from));
         preparation.extend(scan.preparation);
+        gaps.extend(scan.is_incomplete);
     }
 
     let closes = has_open_rows && !history.key.is_empty();
@@ -152,6 +153,11 @@ pub fn text(
         "(SELECT MAX({stale}) {purged} AND (f.Layout NOT IN ('{}'){unforeseen}))",
         known.join("', '")
     );
+    let gone = dialect.text("Tidemark: an archive file is missing; run tidemark verify");
+    let stale = match gaps.join("\n  OR ") {
+        gaps if gaps.is_empty() => stale,
+        gaps => format!("COALESCE({stale},\n  CASE WHEN {gaps}\n  THEN {gone} END)"),
+    };
     let live_table = dialect.table(&history.shape.name);
     let (guard, nulls) = (dialect.zero_or_fail(&stale), columns.iter().map(|it| dialect.convert("NULL", it)));
     // The second branch gives no rows. It fails a stale view whose table has no live row to test.

@@ -127,7 +127,9 @@ pub fn grants(dialect: &dyn Dialect, user: &str, user_schemas: &[&str]) -> Vec<S
     let theirs = user_schemas.iter().map(|schema| on("SELECT, INSERT, UPDATE, DELETE, ALTER", schema));
     // An undo puts surrogate keys back under their own row ids.
     let keys = format!("GRANT ALTER ON {} TO {user}", SurrogateKey::table(dialect));
-    own.chain(theirs).chain([keys, format!("GRANT VIEW DEFINITION, CREATE TABLE, CREATE VIEW TO {user}")]).collect()
+    own.chain(theirs)
+        .chain([keys, format!("GRANT VIEW DEFINITION, CREATE TABLE, CREATE VIEW TO {user}")])
+        .collect()
 }
 
 pub async fn is_installed(session: &mut Session) -> Result<bool> {

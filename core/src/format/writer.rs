@@ -43,8 +43,6 @@ struct Outbox {
     hasher: blake3::Hasher,
 }
 
-
-
 impl Write for Outbox {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         if self.blocks.last().is_none_or(|block| block.len() == BLOCK_BYTES) {

@@ -21,7 +21,8 @@ pub async fn check(
         Some(shape) => History::new(table, shape.clone())?,
         None => History::read(session, table).await?,
     };
-    let grants = session.dialect.catalog().missing_grants(session, &history.shape.name, table.procedure()).await?;
+    let grants =
+        session.dialect.catalog().missing_grants(session, &history.shape.name, table.procedure()).await?;
     if !grants.is_empty() {
         report.add(
             "permissions",

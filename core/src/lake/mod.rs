@@ -57,8 +57,8 @@ impl dyn Lake + '_ {
     pub async fn put(&self, path: &str, bytes: Bytes) -> Result<bool> {
         let mut upload = self.create(path).await?;
         for block in bytes.chunks(BLOCK_BYTES) {
-upload.write(bytes.slice_ref(block)).await?;
-}
+            upload.write(bytes.slice_ref(block)).await?;
+        }
         Ok(upload.commit().await? || self.read(path).await? == Some(bytes))
     }
 

@@ -90,7 +90,7 @@ async fn save(
     }
     if let Some(name) = history.table.stage_name().filter(|_| plan.staged_rows_to_discard > 0) {
         session.refuse_hazards(Act::Read, &name).await?;
-session.batches(session.dialect.lock_table(&name)).await?;
+        session.batches(session.dialect.lock_table(&name)).await?;
         let (stage, table) = (session.shape(&name).await?, session.dialect.table(&name));
         saver.save(session, UndoPart::Stage, &stage, &table, plan.staged_rows_to_discard).await?;
     }

@@ -85,7 +85,7 @@ pub async fn undo(job: &mut Job) -> Result<Outcome> {
     let history = History::read(&mut session, &job.table).await?;
     let (mut rollback, saved) = undoable(&mut session, &history).await?;
     session.refuse_hazards(Act::Insert, &history.shape.name).await?;
-let has_stage_files = saved.files.iter().any(|file| file.part == UndoPart::Stage);
+    let has_stage_files = saved.files.iter().any(|file| file.part == UndoPart::Stage);
     let stage = match job.table.stage_name().filter(|_| has_stage_files) {
         // A batch that was fetched since, from the lower watermark, covers the discarded one.
         Some(name) if !session.any(&dialect.table(&name)).await? => Some(session.shape(&name).await?),

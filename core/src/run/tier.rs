@@ -97,6 +97,7 @@ impl Engine {
                 Run { tier_state: state, tier_operation: None, previous_tier, error, ..stored.clone() };
             session.change(&mut stored, |run| *run = moved).await?;
             self.log_workflow(&mut session, run, line).await?;
+            tracing::info!(run = %run.id, event = format!("tier-{state}").replace(' ', "-"), "the tier is {state}");
         }
         *run = stored;
         session.commit().await

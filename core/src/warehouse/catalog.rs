@@ -40,7 +40,12 @@ pub trait Catalog: Send + Sync {
     /// Of the tables whose size the database keeps.
     async fn sizes(&self, session: &mut Session) -> Result<HashMap<TableName, Size>>;
     /// The GRANT statements that this login still needs for `table`, and to call its `procedure`.
-    async fn missing_grants(&self, session: &mut Session, table: &TableName, procedure: Option<TableName>) -> Result<Vec<String>>;
+    async fn missing_grants(
+        &self,
+        session: &mut Session,
+        table: &TableName,
+        procedure: Option<TableName>,
+    ) -> Result<Vec<String>>;
     /// Whether one statement reads one consistent state without blocking writers.
     async fn reads_snapshots(&self, session: &mut Session) -> Result<bool>;
 }

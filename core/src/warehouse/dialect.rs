@@ -22,6 +22,8 @@ pub struct LakeScan {
     pub from: String,
     /// An expression for each column of the layout.
     pub values: Vec<String>,
+    /// A condition that holds if a file is gone, where the scan would not fail by itself.
+    pub is_incomplete: Option<String>,
 }
 
 pub trait Dialect: Send + Sync {

@@ -22,7 +22,8 @@ pub struct Hazard {
 
 impl Act {
     pub fn refuse(self, table: &TableName, hazards: &[Hazard]) -> Result<()> {
-        let spoils = |hazard: &&Hazard| hazard.spoils == self || (hazard.spoils, self) == (Self::Read, Self::Delete);
+        let spoils =
+            |hazard: &&Hazard| hazard.spoils == self || (hazard.spoils, self) == (Self::Read, Self::Delete);
         let found = hazards.iter().filter(|hazard| hazard.table.same_as(table)).filter(spoils);
         let causes: Vec<&str> = found.map(|hazard| hazard.cause.as_str()).collect();
         let verb = match self {

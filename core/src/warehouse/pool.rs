@@ -48,6 +48,11 @@ impl Warehouse {
         Self { pool: pool.expect("a pool without timeouts needs no runtime") }
     }
 
+    /// A serverless database pauses only once no session is left.
+    pub fn close_idle_connections(&self, idle: Duration) {
+        self.pool.retain(|_, metrics| metrics.last_used() < idle);
+    }
+
     pub fn driver(&self) -> &dyn Driver {
         &*self.pool.manager().0
     }

@@ -15,7 +15,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
 use tidemark_core::run::{Caller, Engine};
-use tidemark_core::warehouse::with_retries;
+use tidemark_core::warehouse::{Warehouse, with_retries};
 use tidemark_core::{Error, ErrorKind, Result};
 use tracing::Instrument;
 
@@ -26,6 +26,8 @@ use crate::app::{self, ArchiveRequest, Connections};
 /// process and every other invocation in it.
 const STEP_LIMIT: Duration = Duration::from_secs(25 * 60);
 const INVOCATION_LIMIT: Duration = Duration::from_secs(29 * 60);
+
+const LONGEST_IDLE: Duration = Duration::from_secs(120);
 
 const INVOCATION_HEADER: &str = "x-azure-functions-invocationid";
 
@@ -53,7 +55,9 @@ pub async fn serve(connections: Connections, arguments: HostArguments) -> Result
         let address = app::present(&queue_service)
             .ok_or_else(|| Error::invalid("TidemarkQueue__queueServiceUri is not set"))?;
         let queue = queue::StorageQueue::new(address, &connections.identity()?)?;
-        Ok(Engine::new(connections.context()?, Arc::new(queue), connections.tiers()?, Some(STEP_LIMIT)))
+        let context = connections.context()?;
+        tokio::spawn(close_idle_connections(context.warehouse.clone()));
+        Ok(Engine::new(context, Arc::new(queue), connections.tiers()?, Some(STEP_LIMIT)))
     });
     let nightly = ArchiveRequest { running_tier, revert_to_tier, ..ArchiveRequest::default() };
     let functions = Router::new()
@@ -67,6 +71,13 @@ pub async fn serve(connections: Connections, arguments: HostArguments) -> Result
         .route("/sweeper", post(sweeper))
         .with_state(service.clone());
     api::listen((Ipv4Addr::LOCALHOST, port).into(), functions.merge(api::router(service))).await
+}
+
+async fn close_idle_connections(warehouse: Warehouse) {
+    loop {
+        tokio::time::sleep(LONGEST_IDLE).await;
+        warehouse.close_idle_connections(LONGEST_IDLE);
+    }
 }
 
 fn invocation_id(headers: &HeaderMap) -> Option<&str> {

@@ -147,13 +147,18 @@ impl Catalog for TSql {
         session.query(sql).await?.iter().map(size).collect()
     }
 
-    async fn missing_grants(&self, session: &mut Session, table: &TableName, procedure: Option<TableName>) -> Result<Vec<String>> {
-let procedure = procedure.map(|name| self.table(&name));
+    async fn missing_grants(
+        &self,
+        session: &mut Session,
+        table: &TableName,
+        procedure: Option<TableName>,
+    ) -> Result<Vec<String>> {
+        let procedure = procedure.map(|name| self.table(&name));
         let (object, schema) = (self.table(table), self.quote(&table.schema));
         let mut wanted: Vec<_> =
             ["SELECT", "INSERT", "UPDATE", "DELETE"].map(|it| (it, "OBJECT", &object)).into();
         wanted.push(("ALTER", "SCHEMA", &schema));
-wanted.extend(procedure.iter().map(|name| ("EXECUTE", "OBJECT", name)));
+        wanted.extend(procedure.iter().map(|name| ("EXECUTE", "OBJECT", name)));
         let test = |(permission, class, name): &(&str, &str, &String)| {
             format!("HAS_PERMS_BY_NAME({}, '{class}', '{permission}')", self.text(name))
         };

@@ -142,11 +142,10 @@ fn encode_as<'a>(value: &'a Value<'_>, work_type: &SqlType) -> ColumnData<'a> {
         (Value::Null, SqlType::VarBinary(_)) => ColumnData::Binary(None),
         (Value::Null, SqlType::Guid) => ColumnData::Guid(None),
         (Value::Null, SqlType::Date) => ColumnData::Date(None),
-        
+
         (Value::Null, SqlType::DateTime2(_)) => ColumnData::DateTime2(None),
-        
-        (Value::Time(_) | Value::DateTimeOffset(..), _) => ColumnData::String(Some(value.to_string().into())),
-(_, SqlType::DateTime2(scale)) => encode(value, *scale),
+
+        (_, SqlType::DateTime2(scale)) => encode(value, *scale),
         _ => encode(value, 7),
     }
 }
@@ -220,8 +219,18 @@ impl Connection for SqlServerConnection {
         Ok(())
     }
 
-    async fn insert(&mut self, table: &str, types: &[SqlType], rows: Vec<Vec<Value<'static>>>) -> Result<()> {
+    async fn insert(
+        &mut self,
+        table: &str,
+        types: &[SqlType],
+        mut rows: Vec<Vec<Value<'static>>>,
+    ) -> Result<()> {
         let types: Vec<SqlType> = types.iter().map(|ty| TSql::SQL_SERVER.work_type(ty)).collect();
+        for (value, ty) in rows.iter_mut().flat_map(|row| row.iter_mut().zip(&types)) {
+            if matches!(ty, SqlType::NVarChar(_)) && !matches!(value, Value::Null | Value::Text(_)) {
+                *value = value.to_string().into();
+            }
+        }
         let (small, large): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.iter().all(fits_bulk));
         if !small.is_empty() {
             let mut bulk = self.0.bulk_insert(table).await?;

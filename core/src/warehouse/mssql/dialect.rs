@@ -13,12 +13,27 @@ impl TSql {
     pub const SQL_SERVER: Self = Self { babelfish: false };
     pub(super) const BABELFISH: Self = Self { babelfish: true };
 
+    /// The type, out of a few, that holds every value of `ty`.
+    pub(super) fn plain_type(ty: &SqlType) -> SqlType {
+        match (ty, ty.text_length(), ty.binary_length(), ty.decimal_digits()) {
+            (SqlType::Bit, ..) => SqlType::Bit,
+            (SqlType::Real, ..) => SqlType::Float,
+            (SqlType::SmallDateTime | SqlType::DateTime, ..) => SqlType::DateTime2(3),
+            _ if ty.is_integer() => SqlType::BigInt,
+            // tiberius declares longer text as (max), whatever the column is.
+            (_, Some(length), ..) => SqlType::NVarChar(length.filter(|length| *length <= 2000)),
+            (_, _, Some(length), _) => SqlType::VarBinary(length),
+            (.., Some((precision, scale))) => SqlType::Decimal(precision, scale),
+            _ => ty.clone(),
+        }
+    }
+
     /// tiberius reads money as a float, and knows only some code pages.
     fn decodable(&self, value: String, ty: &SqlType) -> String {
         use SqlType::*;
         match ty {
             Money | SmallMoney | Char(_) | VarChar(_) | Text | NText | Xml | Image | RowVersion => {
-                format!("CAST({value} AS {})", self.work_type(ty))
+                format!("CAST({value} AS {})", Self::plain_type(ty))
             }
             _ => value,
         }
@@ -183,17 +198,12 @@ impl Dialect for TSql {
     }
 
     fn work_type(&self, ty: &SqlType) -> SqlType {
-        match (ty, ty.text_length(), ty.binary_length(), ty.decimal_digits()) {
-            (SqlType::Bit, ..) => SqlType::Bit,
-            (SqlType::Real, ..) => SqlType::Float,
-            (SqlType::SmallDateTime | SqlType::DateTime, ..) => SqlType::DateTime2(3),
-            // tiberius misdeclares the scale of these two in a bulk insert, and text of over 4,000 bytes.
-            (SqlType::Time(_) | SqlType::DateTimeOffset(_), ..) => SqlType::NVarChar(Some(40)),
-            _ if ty.is_integer() => SqlType::BigInt,
-            (_, Some(length), ..) => SqlType::NVarChar(length.filter(|length| *length <= 2000)),
-            (_, _, Some(length), _) => SqlType::VarBinary(length),
-            (.., Some((precision, scale))) => SqlType::Decimal(precision, scale),
-            _ => ty.clone(),
+        match Self::plain_type(ty) {
+            // In a bulk insert tiberius misdeclares these times' scale and misjudges these numbers'
+            // length, and Babelfish misreads 38 digits. As text they arrive exactly.
+            SqlType::Time(_) | SqlType::DateTimeOffset(_) => SqlType::NVarChar(Some(50)),
+            SqlType::Decimal(digits, scale) if digits == scale || digits == 38 => SqlType::NVarChar(Some(50)),
+            plain => plain,
         }
     }
 

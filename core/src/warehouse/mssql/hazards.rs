@@ -15,7 +15,9 @@ struct Probe {
 }
 
 fn lacks(permission: &str) -> String {
-    format!("IS_MEMBER('db_owner') = 0 AND HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{permission}') = 0")
+    format!(
+        "USER_NAME() <> 'dbo' AND COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', '{permission}'), 0) = 0"
+    )
 }
 
 fn of_table(spoils: Act, test: &str, cause: fn(&str) -> String) -> Probe {
@@ -23,7 +25,11 @@ fn of_table(spoils: Act, test: &str, cause: fn(&str) -> String) -> Probe {
 }
 
 fn of_column(spoils: Act, test: &str, cause: fn(&str) -> String) -> Probe {
-    Probe { name: "c.name", join: "JOIN sys.columns c ON c.object_id = t.object_id", ..of_table(spoils, test, cause) }
+    Probe {
+        name: "c.name",
+        join: "JOIN sys.columns c ON c.object_id = t.object_id",
+        ..of_table(spoils, test, cause)
+    }
 }
 
 fn of_trigger(spoils: Act, event: &str, cause: fn(&str) -> String) -> Probe {
@@ -89,7 +95,11 @@ pub async fn find(dialect: &TSql, session: &mut Session, scope: Scope<'_>) -> Re
     let selects: Vec<String> = probes.iter().enumerate().map(select).collect();
     let hazard = |row: &Row| {
         let (probe, name) = (&probes[row.get::<i64>(2)? as usize], row.get::<Option<String>>(3)?);
-        Ok(Hazard { table: name_of(row)?, spoils: probe.spoils, cause: (probe.cause)(&name.unwrap_or_default()) })
+        Ok(Hazard {
+            table: name_of(row)?,
+            spoils: probe.spoils,
+            cause: (probe.cause)(&name.unwrap_or_default()),
+        })
     };
     session.query(selects.join("\nUNION ALL ")).await?.iter().map(hazard).collect()
 }

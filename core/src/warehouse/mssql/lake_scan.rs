@@ -16,7 +16,8 @@ impl TSql {
     /// Creates the credential and the data source, if they are not there.
     pub fn lake_access(location: &str) -> Vec<String> {
         let name = data_source(location);
-        let is_missing = format!("NOT EXISTS (SELECT 1 FROM sys.external_data_sources WHERE name = N'{name}')");
+        let is_missing =
+            format!("NOT EXISTS (SELECT 1 FROM sys.external_data_sources WHERE name = N'{name}')");
         vec![
             // Only a login with CONTROL sees credentials, so the data source is asked about first.
             format!(
@@ -40,12 +41,12 @@ impl TSql {
 }
 
 /// The type under which OPENROWSET is asked for a stored column. Inferred text would be cut.
-fn stored_type(dialect: &TSql, column: &LayoutColumn, stored: Stored) -> SqlType {
+fn stored_type(column: &LayoutColumn, stored: Stored) -> SqlType {
     match stored {
         Stored::Timestamp | Stored::UtcTimestamp => SqlType::DateTime2(6),
         Stored::Time => SqlType::Time(6),
         Stored::Text if column.ty == SqlType::Guid => SqlType::NVarChar(Some(36)),
-        Stored::Text | Stored::Bytes | Stored::Decimal(..) => dialect.work_type(&column.ty),
+        Stored::Text | Stored::Bytes | Stored::Decimal(..) => TSql::plain_type(&column.ty),
         _ => column.ty.clone(),
     }
 }
@@ -57,7 +58,7 @@ pub fn openrowset(dialect: &TSql, source: &LakeSource<'_>) -> LakeScan {
         format!("r.{}", dialect.quote(name))
     };
     for (column, place) in source.layout.columns.iter().zip(&source.layout.stored) {
-        let mut value = field(&column.name, stored_type(dialect, column, place.stored));
+        let mut value = field(&column.name, stored_type(column, place.stored));
         if let Some(digit) = column.digit_column() {
             let fine = if place.stored == Stored::Time { SqlType::Time(7) } else { SqlType::DateTime2(7) };
             value = format!(
@@ -75,13 +76,22 @@ pub fn openrowset(dialect: &TSql, source: &LakeSource<'_>) -> LakeScan {
         }
         values.push(value);
     }
-    let name = data_source(source.location);
-    let from = format!(
-        "OPENROWSET(BULK '{}', DATA_SOURCE = '{name}', FORMAT = 'PARQUET')\n  WITH ({}) AS r\n\
-         WHERE r.filename() COLLATE DATABASE_DEFAULT IN (SELECT f.FileName {})",
-        source.pattern.replace('\'', "''"),
-        fields.join(", "),
-        source.files
-    );
-    LakeScan { preparation: TSql::lake_access(source.location), from, values }
+    let (name, pattern, files) =
+        (data_source(source.location), source.pattern.replace('\'', "''"), source.files);
+    let scan = |fields: &[String]| {
+        format!(
+            "OPENROWSET(BULK '{pattern}', DATA_SOURCE = '{name}', FORMAT = 'PARQUET')\n  WITH ({}) AS r\n\
+             WHERE r.filename() COLLATE DATABASE_DEFAULT IN (SELECT f.FileName {files})",
+            fields.join(", ")
+        )
+    };
+    // A pattern matches only the files that are there.
+    let is_incomplete =
+        format!("(SELECT COUNT_BIG(*) FROM {}) <> (SELECT SUM(f.FileRows) {files})", scan(&fields[..1]));
+    LakeScan {
+        preparation: TSql::lake_access(source.location),
+        from: scan(&fields),
+        values,
+        is_incomplete: Some(is_incomplete),
+    }
 }

@@ -92,7 +92,7 @@ impl Catalog for SqliteDialect {
         let mut hazards = Vec::new();
         for row in session.query(keys).await? {
             let cause = hazard::foreign_key(&row.get::<String>(1)?);
-hazards.push(Hazard { table: name_of(&row)?, spoils: Act::Delete, cause });
+            hazards.push(Hazard { table: name_of(&row)?, spoils: Act::Delete, cause });
         }
         let triggers = format!(
             "SELECT t.name, g.name, g.sql FROM {tables} \
@@ -102,11 +102,16 @@ hazards.push(Hazard { table: name_of(&row)?, spoils: Act::Delete, cause });
             let text = row.get::<String>(2)?.to_uppercase();
             let words: Vec<&str> = text.split_whitespace().collect();
             let (table, name) = (name_of(&row)?, row.get::<String>(1)?);
-            hazards.extend(words.windows(2).find_map(|pair| match pair {
-                ["DELETE", "ON"] => Some((Act::Delete, hazard::delete_trigger(&name))),
-                ["INSERT", "ON"] => Some((Act::Insert, hazard::insert_trigger(&name))),
-                _ => None,
-            }).map(|(spoils, cause)| Hazard { table, spoils, cause }));
+            hazards.extend(
+                words
+                    .windows(2)
+                    .find_map(|pair| match pair {
+                        ["DELETE", "ON"] => Some((Act::Delete, hazard::delete_trigger(&name))),
+                        ["INSERT", "ON"] => Some((Act::Insert, hazard::insert_trigger(&name))),
+                        _ => None,
+                    })
+                    .map(|(spoils, cause)| Hazard { table, spoils, cause }),
+            );
         }
         Ok(hazards)
     }
@@ -115,7 +120,12 @@ hazards.push(Hazard { table: name_of(&row)?, spoils: Act::Delete, cause });
         Ok(HashMap::new())
     }
 
-    async fn missing_grants(&self, _: &mut Session, _: &TableName, _: Option<TableName>) -> Result<Vec<String>> {
+    async fn missing_grants(
+        &self,
+        _: &mut Session,
+        _: &TableName,
+        _: Option<TableName>,
+    ) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 

@@ -208,6 +208,7 @@ impl Dialect for SqliteDialect {
                 source.files
             ),
             values: (0..width).map(|at| format!("r.c{at}")).collect(),
+            is_incomplete: None,
         }
     }
 }
