@@ -10,7 +10,7 @@ async fn the_demo_tells_the_whole_story(world: World) {
     assert_eq!(totals["inView"], totals["before"]);
     assert_says(world.cli_fails(2, &["demo", "story"]).await, "name another folder");
     let there = ["--warehouse", "story/warehouse.db", "--lake", "story/lake"];
-    assert_eq!(world.cli_json(&[&["verify"], &there[..]].concat()).await["rows"], totals["archived"]);
+    assert_eq!(world.cli_json(&[&["verify"], &there[..]].concat()).await["problems"], json!([]));
     assert_says(world.cli(&["completions", "bash"]).await, "--before-load");
 }
 

@@ -61,6 +61,7 @@ start_sql_server() {
   stop_commands+=("docker stop $container")
   wait_until docker exec "$container" /opt/mssql-tools18/bin/sqlcmd -C -U sa -P "$1" -Q 'SELECT 1' || return
   export TIDEMARK_TEST_SQL="Server=127.0.0.1,$port;User ID=sa;Password=$1;TrustServerCertificate=true"
+  export TIDEMARK_TEST_SQL_RESTART="docker restart --time 0 $container"
 }
 
 start_babelfish() {

@@ -1,0 +1,77 @@
+"""The copy, beside other exporters."""
+
+import json
+import shutil
+from pathlib import Path
+from statistics import median
+
+from harness import RELEASE, measure, peer, print_heading, print_row, scratch_database, sql, tidemark
+from tables import CUSTOMER, DOCUMENT, OLD, SPARSE, create_history
+
+PEERS = ["mssql-python", "arrow-odbc", "ConnectorX"]
+REPEATS = 3
+TABLES = [
+    ("Narrow", CUSTOMER, 1_000_000, 1),
+    ("Wide", DOCUMENT, 100_000, 1),
+    ("Sparse", SPARSE, 200_000, 1),
+    ("Selective", CUSTOMER, 1_000_000, 20),
+]
+
+
+def export(client: str, name: str, rows: int, folder: Path) -> list[float]:
+    """Wall seconds, CPU seconds, peak megabytes and megabytes written."""
+    if client == "Tidemark":
+        sql("DELETE FROM LoadManagement.ArchiveFile")
+        shutil.rmtree(folder / "lake/archive", ignore_errors=True)
+        cost = tidemark("archive", "--json", "--table", name)
+        copied = json.loads(cost.output)["tables"][0]["rowsCopied"]
+        files = list(folder.glob("lake/archive/**/*.parquet"))
+    else:
+        files = [folder / "peer.parquet"]
+        cost = peer("export", client, f"SELECT * FROM ODS.{name} WHERE {OLD}", str(files[0]))
+        copied = int(cost.output)
+    assert copied == rows, f"{client} copied {copied} rows of {name}"
+    return [cost.wall, cost.cpu, cost.megabytes, sum(file.stat().st_size for file in files) / 2**20]
+
+
+def medians(runs: list[list[float]]) -> list[float]:
+    return [median(figure) for figure in zip(*runs)]
+
+
+def compare() -> None:
+    print_heading(["Table", "Client", "Wall s", "CPU s", "Peak MB", "File MB"])
+    for name, columns, rows, one_in in TABLES:
+        with scratch_database() as folder:
+            tidemark("init")
+            create_history(name, columns, rows, one_in)
+            tidemark("table", "add", name, "--mode", "closed", "--retention", "1y")
+            runs: dict[str, list[list[float]]] = {client: [] for client in ["Tidemark", *PEERS]}
+            drains = []
+            for _ in range(REPEATS):
+                drains.append(float(measure(str(RELEASE / "examples/drain"), f"ODS.{name}", OLD).output))
+                for client, results in runs.items():
+                    results.append(export(client, name, rows // one_in, folder))
+        for client, results in runs.items():
+            print_row(name, client, *medians(results))
+        own, best = medians(runs["Tidemark"]), map(min, zip(*(medians(runs[client]) for client in PEERS)))
+        print_row(name, "**Tidemark / best peer**", *(mine / theirs for mine, theirs in zip(own, best)))
+        print_row(
+            name,
+            "Draining only",
+            f"{median(drains):.2f} (Tidemark {own[0] / median(drains):.2f} x)",
+            "",
+            "",
+            "",
+        )
+
+
+def growth() -> None:
+    print_heading(["Rows copied", "Wall s", "CPU s", "Peak MB", "File MB"])
+    for rows in [1_000_000, 10_000_000]:
+        with scratch_database() as folder:
+            tidemark("init")
+            create_history("Narrow", CUSTOMER, rows)
+            tidemark("table", "add", "Narrow", "--mode", "closed", "--retention", "1y")
+            print_row(
+                f"{rows:,}", *medians([export("Tidemark", "Narrow", rows, folder) for _ in range(REPEATS)])
+            )
