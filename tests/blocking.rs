@@ -7,7 +7,7 @@ use crate::support::*;
 
 tests!(both:
     no_load_type_brings_purged_rows_back, a_block_outlives_its_rule_until_it_is_lifted,
-    a_live_row_in_blocked_space_is_not_closed_for_absence;
+    a_live_row_in_blocked_space_is_not_closed_for_absence, renamed_columns_keep_their_hashes_and_blocks;
     sqlite: memory_stays_small_after_a_year_of_nightly_purges,
 );
 
@@ -47,7 +47,7 @@ async fn a_block_outlives_its_rule_until_it_is_lifted(world: World) {
     world.stage("Orders", DELIVERY).await;
     for change in [
         json!({ "retention": "50y" }),
-        json!({ "column": "", "clause": "Amount < 0" }),
+        json!({ "column": "", "clause": "Amount < 0", "retention": "" }),
         json!({ "mode": "off" }),
     ] {
         world.set("Orders", change).await;
@@ -93,4 +93,18 @@ async fn memory_stays_small_after_a_year_of_nightly_purges(world: World) {
     // Step logs are trimmed, and the audit is not.
     assert!(world.count("[LoadManagement].[Run]").await <= 91);
     assert_eq!(world.count("[Monitoring].[Audit] WHERE Action = 'purge'").await, 365);
+}
+
+async fn renamed_columns_keep_their_hashes_and_blocks(world: World) {
+    purged(&world).await;
+    world.sql("DROP VIEW [STAGE].[Orders_Admitted]; DROP TABLE [STAGE].[Orders]").await;
+    world.sql("CREATE TABLE [STAGE].[Orders] (Number int, Total int, Due date, Modified int)").await;
+    for (old, new) in [("Id", "Number"), ("Amount", "Total"), ("Day", "Due")] {
+        world.rename_column("Orders", old, new).await;
+    }
+    world.set("Orders", json!({ "mode": "off" })).await;
+    world.set("Orders", json!({ "renamed": ["Id=Number", "amount=Total", "Day=Due"] })).await;
+    world.sql(&format!("INSERT INTO [STAGE].[Orders] VALUES {DELIVERY}")).await;
+    let load = world.run(RunKind::Load, "Orders").await.result.unwrap();
+    assert_eq!([&load["blockedRows"], &load["changedRows"], &load["newRows"]], [1, 0, 0]);
 }

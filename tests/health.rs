@@ -28,7 +28,8 @@ async fn rules_that_were_spoilt_in_sql(world: World) {
         (format!("{business}, ArchivingColumn = 'Gone'"), "archiving-column"),
         (format!("{business}, ArchivingClause = 'IsCurrent = 0'"), "framework-clause"),
         ("ArchivingClause = 'ETL_Date < @cutoff', ArchivingRetention = NULL".to_owned(), "no-retention"),
-        ("ArchivingClause = 'Gone = 1'".to_owned(), "rule"),
+        ("ArchivingClause = 'Gone < @cutoff'".to_owned(), "rule"),
+        ("ArchivingClause = 'Id > 0'".to_owned(), "rule"),
         ("ValidToColumn = 'Gone'".to_owned(), "table"),
     ] {
         world.sql(&format!("UPDATE [LoadManagement].[UsedTables] SET {edit}")).await;

@@ -7,7 +7,7 @@ tests!(both:
     each_load_type_does_what_its_name_says, hashes_tell_null_from_empty_and_do_not_run_together,
     duplicate_keys_are_decided_or_refused, an_empty_stage_closes_nothing_unasked, two_delta_columns_give_one_watermark,
     surrogate_keys_are_issued_once, hashes_in_stage_are_used_as_they_are, a_narrower_history_column_is_refused,
-    two_loads_at_once_leave_one_current_row;
+    two_loads_at_once_leave_one_current_row, a_filled_table_starts_from_its_highest_value;
     tsql: a_users_own_loader_takes_the_lease, the_smallest_change_of_any_type_makes_a_version,
 );
 
@@ -207,4 +207,13 @@ async fn the_smallest_change_of_any_type_makes_a_version(world: World) {
         let load = world.run(RunKind::Load, "Typed").await.result.unwrap();
         assert_eq!(load["changedRows"], changed_rows, "{:?}", world.live("Typed", "Id, IsCurrent").await);
     }
+}
+
+async fn a_filled_table_starts_from_its_highest_value(world: World) {
+    let options = json!({ "loadType": "deltaimage", "deltaColumn": "Modified", "key": ["Id"] });
+    world.staged_table("Orders", options.clone()).await;
+    world.load("Orders", "(1, 1, NULL, 1), (2, 1, NULL, 7)").await;
+    world.cli(&["table", "remove", "Orders"]).await;
+    world.add("Orders", options).await;
+    assert_eq!(world.load("Orders", "(2, 1, NULL, 7)").await["deletedRows"], 0);
 }

@@ -12,7 +12,8 @@ tests!(both:
     purged_versions_are_reopened, a_dry_run_changes_nothing, a_failure_half_way_changes_nothing,
     rollback_then_undo_is_the_identity, undo_is_refused_once_the_table_has_changed, refusals_are_logged,
     removing_blocked_rows_needs_force, an_archive_gives_way_at_its_next_file, a_load_after_the_plan_voids_it,
-    a_restore_does_not_run_through_an_insert_trigger;
+    a_restore_does_not_run_through_an_insert_trigger, a_late_undo_does_not_reverse_another_rollback,
+    columns_are_not_remapped_under_purged_files;
     sqlite: a_restore_that_would_drop_a_row_is_refused;
     tsql: the_tables_procedure_is_told,
 );
@@ -295,4 +296,24 @@ async fn the_tables_procedure_is_told(world: World) {
         world.rows("SELECT * FROM dbo.Told").await,
         ["ODS.Customer|2025-06-17 12:00:01.999|1", "ODS.Customer|NULL|2"]
     );
+}
+
+async fn a_late_undo_does_not_reverse_another_rollback(world: World) {
+    customers(&world).await;
+    world.roll_back("Customer", bad_load(&world).await).await;
+    let mut undo = world.new_run(RunKind::Undo, "Customer").await;
+    undo.options.rollback = Some(plan_undo(&world.context, &undo.tables[0]).await.unwrap().rollback);
+    world.roll_back("Customer", bad_load(&world).await).await;
+    assert_says(world.fail(&undo).await, "rolled back again");
+}
+
+async fn columns_are_not_remapped_under_purged_files(world: World) {
+    world.create_old_table("Old", 3).await;
+    world.add("Old", json!({ "rowId": "Old_RowID", "mode": "business", "clause": "Id = 1" })).await;
+    world.enable_purge().await;
+    world.archive().await;
+    let mapping = json!({ "validFrom": "ETL_Date", "validTo": "ETL_EndDate" });
+    assert_says(world.try_set("Old", mapping.clone()).await.unwrap_err(), "tidemark restore");
+    world.run(RunKind::Restore, "Old").await;
+    world.set("Old", mapping).await;
 }

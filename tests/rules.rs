@@ -30,7 +30,8 @@ async fn bad_rules_are_refused_with_their_remedy(world: World) {
         (clause("closed", "1 = 1) OR (1 = 1"), "not one condition"),
         (clause("closed", "ETL_Date < GETDATE()"), "@cutoff"),
         (clause("closed", "ETL_Date > @cutoff"), "upper bound"),
-        (clause("closed", "Nope = 1"), "cannot be tested"),
+        (clause("closed", "Nope < @cutoff"), "cannot be tested"),
+        (clause("closed", "Id NOT IN (3)"), "AND ETL_EndDate < @cutoff"),
     ] {
         let error = world.try_set("Old", options).await.unwrap_err();
         assert_says(&error, remedy);
@@ -69,7 +70,7 @@ async fn a_closed_clause_keeps_current_rows_and_a_legal_hold(world: World) {
     world.old_table("Old", 6).await;
     world.sql("CREATE TABLE [ODS].[Hold] (Held int); INSERT INTO [ODS].[Hold] VALUES (2)").await;
     let clause = world.native("Id = 3 OR NOT EXISTS (SELECT 1 FROM [ODS].[Hold] WHERE Held = Id)");
-    world.set("Old", json!({ "clause": clause })).await;
+    world.set("Old", json!({ "clause": clause, "retention": "" })).await;
     world.enable_purge().await;
     world.archive().await;
     assert_eq!(world.live("Old", "Id").await, ["2", "3", "6"]);

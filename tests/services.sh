@@ -97,7 +97,8 @@ babelfishpg_tsql.database_name = 'babelfish'
 SETTINGS
   "${control[@]}" start || return
   stop_commands+=("${control[*]@Q} stop -m immediate")
-  "$bin/psql" --quiet -v ON_ERROR_STOP=1 -h "$data" -p "$(sed -n 4p "$data/db/postmaster.pid")" -U admin postgres \
+  local psql=("$bin/psql" --quiet -v ON_ERROR_STOP=1 -h "$data" -p "$(sed -n 4p "$data/db/postmaster.pid")" -U admin)
+  "${psql[@]}" postgres \
     >"$scratch/babelfish.log" 2>&1 <<SQL || { cat "$scratch/babelfish.log" >&2; return 1; }
 CREATE USER tester WITH SUPERUSER CREATEDB CREATEROLE PASSWORD '$1' INHERIT;
 CREATE DATABASE babelfish OWNER tester;
@@ -107,8 +108,10 @@ GRANT ALL ON SCHEMA sys TO tester;
 ALTER DATABASE babelfish SET babelfishpg_tsql.migration_mode = 'multi-db';
 \\c babelfish
 CALL sys.initialize_babelfish('tester');
+ANALYZE;
 SQL
   export TIDEMARK_TEST_SQL="Server=localhost,$port;User ID=tester;Password=$1"
+  export TIDEMARK_TEST_PSQL="${psql[*]@Q} babelfish"
   export TIDEMARK_TEST_SQL_RESTART="${control[*]@Q} restart -m immediate"
 }
 

@@ -14,7 +14,8 @@ use crate::support::*;
 
 tests!(both:
     columns_may_be_added_dropped_and_renamed, a_view_that_is_out_of_date_fails,
-    an_archived_open_version_ends_where_the_next_begins, the_view_stays_when_archiving_is_switched_off;
+    an_archived_open_version_ends_where_the_next_begins, the_view_stays_when_archiving_is_switched_off,
+    a_new_column_under_a_renamed_ones_name_starts_empty;
     tsql: a_widened_column_is_followed_and_a_narrowed_one_refused, without_a_lake_location_the_view_is_skipped,
 );
 tests!(python on Sqlite: sqlfluff_parses_the_view_and_the_init_script);
@@ -79,6 +80,18 @@ async fn the_view_stays_when_archiving_is_switched_off(world: World) {
     let before = purged(&world).await;
     world.set("Old", json!({ "mode": "off" })).await;
     assert_eq!(world.view("Old", OLD).await, before);
+    world.sql("ALTER TABLE [ODS].[Old] ADD Extra date").await;
+    world.archive().await;
+    assert_eq!(world.view("Old", "Extra").await, ["NULL"; 3]);
+}
+
+async fn a_new_column_under_a_renamed_ones_name_starts_empty(world: World) {
+    purged(&world).await;
+    world.rename_column("Old", "Amount", "Former").await;
+    world.alter("Old", "ADD Amount int").await;
+    world.set("Old", json!({ "renamed": ["Amount=Former"] })).await;
+    world.archive().await;
+    assert_eq!(world.view("Old", "Former, Amount").await, ["10|NULL", "20|NULL", "30|NULL"]);
 }
 
 async fn a_widened_column_is_followed_and_a_narrowed_one_refused(world: World) {

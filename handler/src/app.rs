@@ -122,10 +122,15 @@ pub async fn table(context: &Context, name: &str) -> Result<UsedTable> {
 }
 
 /// A run on one table.
-pub async fn table_run(context: &Context, kind: RunKind, name: &str, options: RunOptions) -> Result<NewRun> {
+pub async fn table_run(
+    context: &Context,
+    kind: RunKind,
+    name: &str,
+    mut options: RunOptions,
+) -> Result<NewRun> {
     let table = table(context, name).await?;
     if kind == RunKind::Undo {
-        rollback::plan_undo(context, &table).await?;
+        options.rollback = options.rollback.or(Some(rollback::plan_undo(context, &table).await?.rollback));
     }
     Ok(NewRun { kind, tables: vec![table], options })
 }

@@ -13,7 +13,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let driver = warehouse::driver(&std::env::var("TIDEMARK_WAREHOUSE")?, Default::default())?;
     let mut session = Warehouse::new(driver.clone()).session().await?;
     let shape = session.shape(&TableName::in_schema_or(table, "dbo")).await?;
-    let select = format!("SELECT {} FROM {table} WHERE {condition}", session.dialect.read_all(&shape.columns));
+    let select =
+        format!("SELECT {} FROM {table} WHERE {condition}", session.dialect.read_all(&shape.columns));
 
     let (start, (sender, mut receiver)) = (std::time::Instant::now(), tokio::sync::mpsc::channel(8));
     let dropping = async { while receiver.recv().await.is_some() {} };

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -52,8 +53,12 @@ def peer(*arguments: str) -> Cost:
 
 
 def refresh_statistics(table: str) -> None:
-    [row] = sql("SELECT CAST(SERVERPROPERTY('BabelfishVersion') AS nvarchar(50)) AS version")
-    sql(f"ANALYZE {table}" if row["version"] else f"UPDATE STATISTICS {table}")
+    """Now, so that the server does not do it in the middle of someone's turn."""
+    if psql := os.environ.get("TIDEMARK_TEST_PSQL"):
+        database = os.environ["TIDEMARK_WAREHOUSE"].rsplit("=", 1)[1]
+        measure(*shlex.split(psql), "-c", f"VACUUM ANALYZE {database}_{table}", "-c", "CHECKPOINT")
+    else:
+        sql(f"UPDATE STATISTICS {table}")
 
 
 @contextmanager

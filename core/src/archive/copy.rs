@@ -19,13 +19,15 @@ use crate::warehouse::Session;
 use crate::{Error, Result};
 
 /// Batches that may wait for the encoder. Each is about a megabyte.
-const WAITING_BATCHES: usize = 6;
+const WAITING_BATCHES: usize = 3;
 
 pub async fn copy(job: &mut Job) -> Result<Outcome> {
     let mut session = job.context.session().await?;
     let Some(rule) = rule_of(job, session.dialect)? else {
+        job.task.purge = Some("skipped: archiving is off".to_owned());
         job.checkpoint(StepLog::new("Archiving is off").status(StepStatus::Skipped)).await?;
-        return Ok(Outcome::Done);
+        let has_view = session.exists(&job.table.name()).await?;
+        return Ok(if has_view { Outcome::Next(Step::View) } else { Outcome::Done });
     };
     let is_begun = job.task.progress.condition.as_ref() == Some(&rule.condition);
     let mut matching = None;

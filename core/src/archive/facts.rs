@@ -1,11 +1,10 @@
 //! What the catalogue notes of a file's rows, so that a rollback can tell which files it needs.
 
-use chrono::{DurationRound, TimeDelta};
-
 use crate::clock::Timestamp;
 use crate::control::ArchiveFile;
 use crate::format::Rows;
 use crate::history::History;
+use crate::model::TICKS_PER_SECOND;
 use crate::{Error, Result};
 
 /// Adds a batch, which is not empty and follows the earlier ones in row id order.
@@ -26,20 +25,22 @@ pub fn note(file: &mut ArchiveFile, history: &History, rows: &Rows) -> Result<()
     let Some(validity) = history.validity else { return Ok(()) };
     let (mut started, mut closed) = (None, None);
     for row in 0..rows.len() {
-        started = started.max(rows.value(row, validity.from).instant());
+        started = started.max(rows.value(row, validity.from).ticks());
         if validity.is_current_row(rows, row) {
             file.open_rows += 1;
         } else {
-            closed = closed.max(rows.value(row, validity.to).instant());
+            closed = closed.max(rows.value(row, validity.to).ticks());
         }
     }
-    file.latest_valid_from = file.latest_valid_from.max(started.map(round_up));
-    file.latest_closed = file.latest_closed.max(closed.map(round_up));
+    file.latest_valid_from = file.latest_valid_from.max(started.and_then(round_up));
+    file.latest_closed = file.latest_closed.max(closed.and_then(round_up));
     Ok(())
 }
 
 /// The catalogue keeps milliseconds, and a date that is too late only costs a needless restore.
-/// Dates out of the rounding's range are far from any moment, and are cut instead.
-fn round_up(time: Timestamp) -> Timestamp {
-    time.duration_round_up(TimeDelta::milliseconds(1)).unwrap_or(chrono::SubsecRound::trunc_subsecs(time, 0))
+fn round_up(ticks: i64) -> Option<Timestamp> {
+    const MILLISECOND: i64 = TICKS_PER_SECOND / 1000;
+    // The last millisecond of the year 9999.
+    const LAST: i64 = 253_402_300_799_999;
+    Timestamp::from_timestamp_millis((ticks + MILLISECOND - 1).div_euclid(MILLISECOND).min(LAST))
 }

@@ -26,7 +26,7 @@ pub use staged::Staged;
 pub use successors::Successors;
 pub use verify::{Problem, ProblemKind, Verification, survey, verify, verify_step};
 
-use crate::control::{Job, UsedTable};
+use crate::control::{ArchiveFile, Job, Record, UsedTable};
 use crate::model::{TableName, same_name};
 use crate::rule::Rule;
 use crate::warehouse::{Dialect, Session};
@@ -41,7 +41,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// The selected tables that have a rule. A name that fits nothing is an error, never "all".
+    /// The selected tables that have a rule, or a view to keep up. A name that fits nothing is an
+    /// error, never "all".
     pub async fn tables(&self, session: &mut Session) -> Result<Vec<UsedTable>> {
         let mut tables = UsedTable::list(session).await?;
         let mut asked = Vec::new();
@@ -66,7 +67,13 @@ impl Selection {
         if !asked.is_empty() && tables.is_empty() {
             return Err(Error::not_found(format!("no table fits {asked}; see `tidemark table list`")));
         }
-        tables.retain(|table| table.mode.is_some());
+        let purged = format!(
+            "SELECT DISTINCT TableId FROM {} WHERE State = 'purged'",
+            ArchiveFile::table(session.dialect)
+        );
+        let purged: Vec<i64> =
+            session.query(purged).await?.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
+        tables.retain(|table| table.mode.is_some() || purged.contains(&table.id));
         if !asked.is_empty() && tables.is_empty() {
             return Err(Error::invalid(format!(
                 "archiving is off for {asked}; give it a rule with `tidemark table set TABLE --mode closed --retention 10y`"

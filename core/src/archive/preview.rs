@@ -29,6 +29,7 @@ pub async fn preview(context: &Context, selection: &Selection, copy_only: bool) 
     let hazards = dialect.catalog().hazards(&mut session, Scope::All).await?;
     let mut previews = Vec::new();
     for table in selection.tables(&mut session).await? {
+        let would_purge = would_purge && table.mode.is_some();
         let mut preview =
             Preview { table: table.name().to_string(), mode: table.mode, would_purge, ..Preview::default() };
         let mut look = async |table: &UsedTable| {

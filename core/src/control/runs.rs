@@ -51,6 +51,8 @@ pub struct RunOptions {
     pub moment: Option<Timestamp>,
     /// The table's latest load when a rollback was planned. A later one voids the plan.
     pub latest_load: Option<i64>,
+    /// The rollback that an undo was asked for.
+    pub rollback: Option<Uuid>,
     pub reason: Option<String>,
     pub force: bool,
 }

@@ -88,6 +88,8 @@ record! {
         time_basis: Option<TimeBasis> = "TimeBasis",
         after_rollback: Option<String> = "AfterRollback" [300],
         renames: Json<Renames> = "RenamedColumns",
+        /// For a renamed column, in lower case, the name that it went into the hashes with.
+        hash_names: Json<Renames> = "HashNames",
         mode: Option<Mode> = "ArchivingMode",
         column: Option<String> = "ArchivingColumn" [128],
         retention: Option<i64> = "ArchivingRetention",
@@ -117,6 +119,27 @@ impl UsedTable {
 
     pub fn stage_name(&self) -> Option<TableName> {
         self.stage_schema.as_ref().map(|schema| TableName::new(schema, &self.target))
+    }
+
+    /// What a column is called inside a hash. A rename does not change it, and no two columns share it.
+    pub fn hash_name(&self, column: &str) -> String {
+        let mut name = column.to_lowercase();
+        if let Some(original) = self.hash_names.get(&name) {
+            return original.clone();
+        }
+        while self.hash_names.values().any(|taken| *taken == name) {
+            name.push('\'');
+        }
+        name
+    }
+
+    /// The columns that a file's entry in the catalogue is worked out from.
+    pub fn mapping(&self) -> [Option<&String>; 4] {
+        [Some(&self.row_id), self.valid_from.as_ref(), self.valid_to.as_ref(), self.current_flag.as_ref()]
+    }
+
+    pub fn has_one_row_a_key(&self) -> bool {
+        self.load_type != LoadType::Additional && (self.load_type.needs_key() || !self.key.is_empty())
     }
 
     pub fn procedure(&self) -> Option<TableName> {

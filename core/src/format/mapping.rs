@@ -15,11 +15,13 @@ pub fn map_columns(layout: &Layout, live: &Shape, renames: &Renames) -> Result<V
     let said = |old: &str| renames.iter().find(|(from, _)| same_name(from, old)).map(|(_, to)| to);
     let mut sources = vec![None; live.columns.len()];
     let mut unmatched: Vec<usize> = (0..layout.columns.len()).collect();
+    // A file that has both names was written after the rename, and its old name is another column.
+    let renamed = |old: usize| said(&layout.columns[old].name).filter(|to| layout.position(to).is_err());
     let tests: [&dyn Fn(usize, usize) -> bool; 4] = [
         &|old, new| has_ids && layout.columns[old].id == live.columns[new].id,
+        &|old, new| renamed(old).is_some_and(|to| same_name(to, &live.columns[new].name)),
         &|old, new| layout.columns[old].name == live.columns[new].name,
         &|old, new| same_name(&layout.columns[old].name, &live.columns[new].name),
-        &|old, new| said(&layout.columns[old].name).is_some_and(|to| same_name(to, &live.columns[new].name)),
     ];
     for is_same in tests {
         unmatched.retain(|&old| {

@@ -10,7 +10,7 @@ use crate::lake::{Lake, Upload};
 use crate::{Error, Result};
 
 /// With one more in the air, this holds a whole row group, so encoding does not wait for it.
-const WAITING_BLOCKS: usize = 3;
+const WAITING_BLOCKS: usize = 1;
 
 /// Dropping it leaves no file.
 pub struct FileSink {

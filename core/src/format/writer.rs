@@ -23,7 +23,7 @@ use crate::model::TableName;
 pub(super) const FOOTER_KEY: &str = "tidemark";
 
 /// A row group ends at this much unencoded data, which bounds the memory of writer and reader.
-const GROUP_BYTES: usize = 16 << 20;
+const GROUP_BYTES: usize = 8 << 20;
 
 /// What a file says about itself, so that the lake can be understood without the database.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -85,6 +85,7 @@ impl FileWriter {
             .set_offset_index_disabled(true)
             .set_write_batch_size(super::BATCH_ROWS)
             .set_data_page_row_count_limit(usize::MAX)
+            .set_data_page_size_limit(256 << 10)
             .set_key_value_metadata(Some(vec![about]));
         let layout = sample.layout();
         for (at, (column, place)) in layout.columns.iter().zip(&layout.stored).enumerate() {

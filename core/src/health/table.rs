@@ -57,7 +57,7 @@ async fn check_rule(session: &mut Session, history: &History, report: &mut Repor
     let has = |text: &Option<String>| text.as_deref().is_some_and(|text| !text.trim().is_empty());
     let is_clause_sound =
         table.clause.as_deref().is_none_or(|text| text.trim().is_empty() || Clause::parse(text).is_ok());
-    match (Rule::of(table, session.dialect, report.now.date_naive()), Rule::check(history)) {
+    match (Rule::of(table, session.dialect, report.now.date_naive()), Rule::check_columns(history)) {
         (Err(error), _)
             if table.mode == Some(Mode::Business) && !has(&table.column) && !has(&table.clause) =>
         {
@@ -70,6 +70,7 @@ async fn check_rule(session: &mut Session, history: &History, report: &mut Repor
         (_, Err(error)) if has(&table.clause) => report.add_error("framework-clause", &error),
         (_, Err(error)) => report.add_error("archiving-column", &error),
         (Ok(Some(rule)), _) if has(&table.clause) => {
+            Rule::check_age(history).err().iter().for_each(|error| report.add_error("rule", error));
             if let Err(error) =
                 probe(session, &format!("{} AND 1 = 0", rule.rows_of(table, session.dialect))).await?
             {
@@ -122,10 +123,7 @@ async fn check_memory(
     report: &mut Report<'_>,
 ) -> Result<()> {
     let (dialect, table, name) = (session.dialect, &history.table, &history.shape.name);
-    let remembered =
-        Block::read(session, &UsedTable { mode: None, ..table.clone() }, report.now.date_naive())
-            .await?
-            .remembered;
+    let remembered = Block::remembered(session, table).await?.remembered;
     if remembered.is_empty() {
         return Ok(());
     }
@@ -157,7 +155,7 @@ async fn check_memory(
                     "7.15",
                     Severity::Error,
                     message,
-                    format!("bring the column back, or tidemark unblock {name}"),
+                    format!("if it was renamed, tidemark table set {name} --renamed OLD=NEW; else bring it back, or tidemark unblock {name}"),
                 );
                 continue 'rules;
             }
@@ -215,9 +213,7 @@ async fn check_versions(session: &mut Session, history: &History, report: &mut R
     let key: Vec<String> = history.key.iter().map(|at| dialect.quote(&history.column(*at).name)).collect();
     let twice =
         format!("{table} WHERE {} GROUP BY {} HAVING COUNT(*) > 1", versions.is_current(""), key.join(", "));
-    let has_one_row_a_key =
-        !key.is_empty() && (history.table.load_type.needs_key() || !history.table.key.is_empty());
-    if has_one_row_a_key && session.any(&twice).await? {
+    if !key.is_empty() && history.table.has_one_row_a_key() && session.any(&twice).await? {
         let remedy = format!(
             "roll back the load that did it, or close the older versions of: SELECT {} FROM {twice}",
             key.join(", ")

@@ -2,11 +2,12 @@
 
 use async_trait::async_trait;
 use azure_core::error::ErrorKind;
+use azure_core::http::{ClientOptions, ExponentialRetryOptions, RetryOptions};
 use azure_storage_blob::models::{
     BlobClientDownloadOptions, BlobContainerClientListBlobsOptions, BlockBlobClientCommitBlockListOptions,
     BlockLookupList,
 };
-use azure_storage_blob::{BlobClient, BlobContainerClient, BlockBlobClient};
+use azure_storage_blob::{BlobClient, BlobContainerClient, BlobContainerClientOptions, BlockBlobClient};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use url::{Host, Url};
@@ -68,8 +69,17 @@ impl AzureLake {
         let (url, prefix) = parse(location)?;
         let has_sas = url.query_pairs().any(|(key, _)| key == "sig");
         let credential = (!has_sas).then(|| identity.credential("a lake without a SAS")).transpose()?;
-        let container = BlobContainerClient::new(url, credential.map(|credential| credential.0), None)
-            .map_err(|_| Error::invalid("a lake that is reached with a token needs an https:// address"))?;
+        // Some seconds of retries, since a caller may hold locks. A longer outage is the queue's to wait out.
+        let retry =
+            RetryOptions::exponential(ExponentialRetryOptions { max_retries: 4, ..Default::default() });
+        let options = BlobContainerClientOptions {
+            client_options: ClientOptions { retry, ..Default::default() },
+            ..Default::default()
+        };
+        let container =
+            BlobContainerClient::new(url, credential.map(|credential| credential.0), Some(options)).map_err(
+                |_| Error::invalid("a lake that is reached with a token needs an https:// address"),
+            )?;
         Ok(Self { container, prefix })
     }
 

@@ -1,6 +1,6 @@
 //! STAGE as one load sees it: hashed, marked where blocked, and with one row to a key.
 
-use crate::control::LoadType;
+use crate::control::UsedTable;
 use crate::history::{History, KEY_HASH, ROW_HASH, VALID_FROM};
 use crate::model::{Column, Shape, same_name};
 use crate::rule::Block;
@@ -34,12 +34,12 @@ pub fn data_columns(stage: &Shape) -> impl Iterator<Item = &Column> {
 
 /// Each value goes in with its name and length, so no two rows give the same text. A NULL adds
 /// nothing, so a new column changes no hash until it has a value.
-fn hash(dialect: &dyn Dialect, columns: &[Column]) -> String {
+fn hash(dialect: &dyn Dialect, table: &UsedTable, columns: &[Column]) -> String {
     let mut columns: Vec<&Column> = columns.iter().collect();
-    columns.sort_by_key(|column| column.name.to_lowercase());
+    columns.sort_by_key(|column| table.hash_name(&column.name));
     let part = |column: &Column| {
         let (name, text) =
-            (column.name.to_lowercase(), dialect.hash_text(&dialect.quote(&column.name), &column.ty));
+            (table.hash_name(&column.name), dialect.hash_text(&dialect.quote(&column.name), &column.ty));
         dialect.concat(&[
             dialect.text(&format!("{}:{name}=", name.len())),
             dialect.length_text(&text),
@@ -107,16 +107,15 @@ impl Batch {
                 table.load_type
             )));
         }
-        let is_keyed =
-            table.load_type != LoadType::Additional && (table.load_type.needs_key() || !key.is_empty());
+        let is_keyed = table.has_one_row_a_key();
 
         let given = |name: &str| stage.find(name).map(|column| dialect.quote(&column.name));
-        let key_hash =
-            given(KEY_HASH).unwrap_or_else(|| hash(dialect, if key.is_empty() { &columns } else { &key }));
+        let key_hash = given(KEY_HASH)
+            .unwrap_or_else(|| hash(dialect, table, if key.is_empty() { &columns } else { &key }));
         if given(KEY_HASH).is_none() && table.load_type.needs_key() {
             refuse_other_key(session, history, &key_hash).await?;
         }
-        let row_hash = given(ROW_HASH).unwrap_or_else(|| hash(dialect, &columns));
+        let row_hash = given(ROW_HASH).unwrap_or_else(|| hash(dialect, table, &columns));
         let delta = Delta::of(history)?;
         let order = delta.as_ref().map_or("0".to_owned(), |delta| delta.of_row(dialect));
         // In history's types, so that the hashes and the rule see what will be stored.
@@ -211,8 +210,8 @@ async fn refuse_other_key(session: &mut Session, history: &History, key_hash: &s
         return Ok(());
     }
     Err(Error::failed(format!(
-        "the current rows of {name} have a {KEY_HASH} that was not made from the key {}; if the key was \
-         changed, roll back to before the first load and load again, and if another loader made them, \
+        "the current rows of {name} have a {KEY_HASH} that was not made from the key {}; if a key column was \
+         renamed, say so with --renamed OLD=NEW, if the key was changed, roll back to before the first load and load again, and if another loader made them, \
          give STAGE that loader's {KEY_HASH} and {ROW_HASH} columns",
         history.table.key.join(", ")
     )))

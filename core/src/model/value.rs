@@ -57,10 +57,16 @@ impl Value<'_> {
 
     /// The instant that a date of any type names. One without an offset is UTC.
     pub fn instant(&self) -> Option<DateTime<Utc>> {
+        self.ticks().and_then(from_ticks)
+    }
+
+    /// [`Self::instant`] as ticks since 1970.
+    #[inline]
+    pub fn ticks(&self) -> Option<i64> {
         match self {
-            Self::Date(days) => from_ticks(i64::from(*days) * TICKS_PER_DAY),
-            Self::DateTime(ticks) | Self::DateTimeOffset(ticks, _) => from_ticks(*ticks),
-            Self::Text(text) => parse_with_offset(text).map(|time| time.to_utc()),
+            Self::Date(days) => Some(i64::from(*days) * TICKS_PER_DAY),
+            Self::DateTime(ticks) | Self::DateTimeOffset(ticks, _) => Some(*ticks),
+            Self::Text(text) => parse_with_offset(text).map(|time| to_ticks(time.to_utc())),
             _ => None,
         }
     }

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use super::plan::{Plan, Tally, files_needed, latest_load};
+use super::plan::{Plan, Tally, files_needed, latest_load, loads_since};
 use super::saved::{Saver, expect_rows};
 use super::script::Script;
 use crate::archive::{binding, restore_files};
 use crate::clock::Timestamp;
 use crate::control::{
     ArchiveFile, FileState, Job, Json, Load, Outcome, Record, Rollback, RollbackStatus, Run, StepLog,
-    SurrogateKey, UndoPart, UndoRecord, UsedTable, filter,
+    SurrogateKey, UndoPart, UndoRecord, UsedTable,
 };
 use crate::history::History;
 use crate::model::Shape;
@@ -51,10 +51,8 @@ pub async fn rollback(job: &mut Job) -> Result<Outcome> {
     expect_rows(session.execute(script.reopen()).await?, plan.rows_to_reopen)?;
     expect_rows(session.execute(script.remove_keys()).await?, plan.surrogate_keys_to_remove)?;
     session.batches(script.finish(&plan.watermark_after, plan.staged_rows_to_discard > 0)).await?;
-    let since =
-        filter("TableId = @P1 AND ETLDate > @P2 AND LoadStatus = 'SUCCEEDED' AND DeletedByProcessID IS NULL");
     session
-        .set::<Load>(vec![("DeletedByProcessID", job.run.id.into())], since.bind(job.table.id).bind(moment))
+        .set::<Load>(vec![("DeletedByProcessID", job.run.id.into())], loads_since(&job.table, moment))
         .await?;
 
     let undo = UndoRecord {

@@ -5,13 +5,11 @@ use serde::Serialize;
 use super::script::Script;
 use crate::archive::{Staged, Successors};
 use crate::clock::Timestamp;
-use crate::control::{
-    ArchiveFile, Context, FileState, Load, LoadStatus, LoadType, Rollback, UsedTable, filter,
-};
+use crate::control::{ArchiveFile, Context, FileState, Load, LoadType, Rollback, UsedTable, filter};
 use crate::format::Layout;
 use crate::history::History;
 use crate::rule::Block;
-use crate::warehouse::{Act, Session};
+use crate::warehouse::{Act, Session, Sql};
 use crate::watermark::{Delta, Mark};
 use crate::{Error, Result};
 
@@ -83,6 +81,12 @@ pub(super) async fn files_needed(
     Ok(files)
 }
 
+pub(super) fn loads_since(table: &UsedTable, moment: Timestamp) -> Sql {
+    filter("TableId = @P1 AND ETLDate > @P2 AND LoadStatus = 'SUCCEEDED' AND DeletedByProcessID IS NULL")
+        .bind(table.id)
+        .bind(moment)
+}
+
 pub(super) async fn latest_load(session: &mut Session, table: &UsedTable) -> Result<Option<i64>> {
     let latest = filter("TableId = @P1 AND LoadStatus <> 'FAILED' ORDER BY RowId DESC").bind(table.id);
     Ok(session.find::<Load>(latest).await?.map(|load| load.id))
@@ -129,15 +133,15 @@ impl Plan {
         let table = &history.table;
         let latest_load = latest_load(session, table).await?;
         tally.add(session, history, script, block, &format!("{} s", script.table())).await?;
-        let since =
-            filter("TableId = @P1 AND ETLDate > @P2 AND LoadStatus = @P3 AND DeletedByProcessID IS NULL");
-        let loads: Vec<Load> =
-            session.select(since.bind(table.id).bind(moment).bind(LoadStatus::Succeeded)).await?;
+        let loads: Vec<Load> = session.select(loads_since(table, moment)).await?;
         let is_untouched = loads.is_empty() && tally.removed == 0 && tally.reopened == 0;
         let watermark_after =
             if is_untouched { table.watermark.clone() } else { rewound(history, &loads, tally.highest)? };
         let mut staged_rows_to_discard = 0;
-        if let Some(stage) = table.stage_name().filter(|_| watermark_after != table.watermark)
+        // A table with a procedure has a watermark elsewhere, which that moves back.
+        let is_rewound =
+            watermark_after != table.watermark || (table.after_rollback.is_some() && !is_untouched);
+        if let Some(stage) = table.stage_name().filter(|_| is_rewound)
             && session.exists(&stage).await?
         {
             staged_rows_to_discard = session.count(&session.dialect.table(&stage)).await?;

@@ -24,6 +24,7 @@ use crate::{Error, Result};
 #[serde(rename_all = "camelCase")]
 pub struct UndoPlan {
     pub table: String,
+    pub rollback: uuid::Uuid,
     pub rolled_back_at: Timestamp,
     pub rolled_back_by: String,
     pub rows_to_put_back: i64,
@@ -64,6 +65,7 @@ async fn undoable(session: &mut Session, history: &History) -> Result<(Rollback,
 fn describe(rollback: &Rollback) -> UndoPlan {
     UndoPlan {
         table: rollback.table.clone(),
+        rollback: rollback.process,
         rolled_back_at: rollback.at,
         rolled_back_by: rollback.actor.clone(),
         rows_to_put_back: rollback.deleted_rows,
@@ -84,6 +86,11 @@ pub async fn undo(job: &mut Job) -> Result<Outcome> {
     session.batches(dialect.lock_table(&job.table.name())).await?;
     let history = History::read(&mut session, &job.table).await?;
     let (mut rollback, saved) = undoable(&mut session, &history).await?;
+    if job.run.options.rollback.is_some_and(|asked| asked != rollback.process) {
+        return Err(Error::failed(
+            "the table was rolled back again since this undo was asked for, so nothing was changed; ask again",
+        ));
+    }
     session.refuse_hazards(Act::Insert, &history.shape.name).await?;
     let has_stage_files = saved.files.iter().any(|file| file.part == UndoPart::Stage);
     let stage = match job.table.stage_name().filter(|_| has_stage_files) {

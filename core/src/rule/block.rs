@@ -3,7 +3,7 @@
 use chrono::{NaiveDate, NaiveTime};
 use serde_json::json;
 
-use super::{Rule, admitted, short_digest};
+use super::{Rule, admitted, rename_column, short_digest};
 use crate::Result;
 use crate::control::{Audit, Context, Job, Mode, PurgeMemory, UsedTable, filter};
 use crate::warehouse::Session;
@@ -17,12 +17,16 @@ pub struct Block {
 
 impl Block {
     pub async fn read(session: &mut Session, table: &UsedTable, today: NaiveDate) -> Result<Self> {
-        let remembered = session.select(Self::memory_of(table)).await?;
         let rule = match table.mode {
             Some(Mode::Business) => Rule::of(table, session.dialect, today)?,
             _ => None,
         };
-        Ok(Self { current: rule.map(|rule| rule.condition), remembered })
+        Ok(Self { current: rule.map(|rule| rule.condition), ..Self::remembered(session, table).await? })
+    }
+
+    /// Without the present rule.
+    pub async fn remembered(session: &mut Session, table: &UsedTable) -> Result<Self> {
+        Ok(Self { current: None, remembered: session.select(Self::memory_of(table)).await? })
     }
 
     fn memory_of(table: &UsedTable) -> crate::warehouse::Sql {
@@ -70,6 +74,20 @@ pub async fn remember(job: &Job, session: &mut Session, rule: &Rule) -> Result<(
         purged_at: job.context.now(),
     };
     session.add(&memory).await
+}
+
+/// Keeps the remembered rules running after a column's rename.
+pub async fn rename_in_memory(session: &mut Session, table: &UsedTable, old: &str, new: &str) -> Result<()> {
+    for memory in session.select::<PurgeMemory>(Block::memory_of(table)).await? {
+        let condition = rename_column(&memory.condition, old, new);
+        session
+            .save(
+                &memory,
+                &PurgeMemory { condition_key: short_digest(&condition), condition, ..memory.clone() },
+            )
+            .await?;
+    }
+    Ok(())
 }
 
 /// Forgets a table's purges. Returns what was blocked before; the current rule still blocks.

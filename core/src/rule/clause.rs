@@ -9,6 +9,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
 
+use crate::model::same_name;
 use crate::warehouse::Dialect;
 use crate::{Error, Result};
 
@@ -31,6 +32,10 @@ const BARE_CLOCKS: [&str; 3] = ["current_timestamp", "current_date", "current_ti
 /// These read the clock when given nothing, or `'now'`.
 const SQLITE_DATES: [&str; 5] = ["date", "datetime", "julianday", "unixepoch", "strftime"];
 const DICE: [&str; 5] = ["newid", "rand", "random", "randomblob", "crypt_gen_random"];
+
+/// Their first argument is a date part or a type.
+const TAKE_A_KEYWORD: [&str; 8] =
+    ["DATEADD", "DATEDIFF", "DATEDIFF_BIG", "DATENAME", "DATEPART", "DATETRUNC", "CONVERT", "TRY_CONVERT"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Gap {
@@ -127,21 +132,56 @@ impl Clause {
         sql.trim().to_owned()
     }
 
+    /// Every name that may be a column's, and whether it stands alone.
+    pub fn names(&self) -> Vec<(String, bool)> {
+        let mut names = Vec::new();
+        let _ = visit_expressions(&self.expression, |expression| {
+            match expression {
+                Expr::CompoundIdentifier(parts) => {
+                    names.extend(parts.last().map(|it| (it.value.clone(), false)))
+                }
+                Expr::Identifier(name) => names.push((name.value.clone(), true)),
+                _ => {}
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        names
+    }
+
     /// The names in a clause that must mean the same on STAGE, and for all time.
     pub fn plain_names(&self) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        let outcome = visit_expressions(&self.expression, |expression| match expression {
-            Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
-            Expr::Identifier(name) => {
-                names.push(name.value.clone());
-                ControlFlow::Continue(())
-            }
-            _ => ControlFlow::Continue(()),
-        });
-        (outcome.is_continue() && !self.has_subquery).then_some(names).ok_or_else(|| {
+        let names: Option<Vec<String>> =
+            self.names().into_iter().map(|(name, alone)| alone.then_some(name)).collect();
+        names.filter(|_| !self.has_subquery).ok_or_else(|| {
             refusal("of a BUSINESS rule may name only the table's own data columns, unqualified; for a subquery use --mode closed")
         })
     }
+}
+
+/// A condition with one column under a new name. Strings, functions, types and date parts stay.
+pub fn rename_column(condition: &str, old: &str, new: &str) -> String {
+    let mut tokens = Tokenizer::new(&MsSqlDialect {}, condition).tokenize_with_location().unwrap_or_default();
+    tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
+    let word =
+        |at: Option<usize>| at.and_then(|at| tokens.get(at)).map(|it| it.token.to_string().to_uppercase());
+    let mut renamed = condition.to_owned();
+    for (at, TokenWithSpan { token, span }) in tokens.iter().enumerate().rev() {
+        let [call, before, after] =
+            [at.checked_sub(2), at.checked_sub(1), Some(at + 1)].map(|at| word(at).unwrap_or_default());
+        let is_other =
+            after == "(" || before == "AS" || (before == "(" && TAKE_A_KEYWORD.contains(&call.as_str()));
+        if !is_other && matches!(token, Token::Word(word) if same_name(&word.value, old)) {
+            let quoted = format!("\"{}\"", new.replace('"', "\"\""));
+            renamed.replace_range(offset(condition, span.start)..offset(condition, span.end), &quoted);
+        }
+    }
+    renamed
+}
+
+/// The tokenizer counts lines and characters from 1.
+fn offset(text: &str, at: Location) -> usize {
+    let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();
+    line + text[line..].chars().take(at.column as usize - 1).map(char::len_utf8).sum::<usize>()
 }
 
 fn refuse_changing_values(tokens: &[&Token]) -> Result<()> {
@@ -174,11 +214,6 @@ fn refuse_changing_values(tokens: &[&Token]) -> Result<()> {
 }
 
 fn find_gaps(text: &str, tokens: &[TokenWithSpan]) -> Result<Vec<(Range<usize>, Gap)>> {
-    // The tokenizer counts lines and characters from 1.
-    let offset = |at: Location| {
-        let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();
-        line + text[line..].chars().take(at.column as usize - 1).map(char::len_utf8).sum::<usize>()
-    };
     let mut gaps = Vec::new();
     for TokenWithSpan { token, span } in tokens {
         let gap = match token {
@@ -195,7 +230,7 @@ fn find_gaps(text: &str, tokens: &[TokenWithSpan]) -> Result<Vec<(Range<usize>, 
             }
             _ => continue,
         };
-        gaps.push((offset(span.start)..offset(span.end), gap));
+        gaps.push((offset(text, span.start)..offset(text, span.end), gap));
     }
     Ok(gaps)
 }
@@ -278,5 +313,13 @@ mod tests {
                 assert!(Clause::parse(&format!("({sql}) AND z = 1")).is_ok(), "{text:?}");
             }
         }
+    }
+
+    #[test]
+    fn a_rename_touches_only_the_column() {
+        assert_eq!(
+            rename_column("DATEADD(day, 1, [Day]) < CAST('day' AS day) OR\n DAY(day) = 1", "Day", "Due"),
+            "DATEADD(day, 1, \"Due\") < CAST('day' AS day) OR\n DAY(\"Due\") = 1"
+        );
     }
 }

@@ -7,8 +7,8 @@ mod retention;
 
 use chrono::NaiveDate;
 
-pub use block::{Block, remember, unblock};
-pub use clause::Clause;
+pub use block::{Block, remember, rename_in_memory, unblock};
+pub use clause::{Clause, rename_column};
 pub use retention::Retention;
 
 use crate::control::{Mode, UsedTable};
@@ -71,14 +71,44 @@ impl Rule {
             }
         };
         let key = short_digest(&format!(
-            "{mode} {column:?} {:?}",
-            clause.map(|clause| clause.to_sql(dialect, NaiveDate::default()))
+            "{mode} {column:?} {:?} {:?}",
+            clause.map(|clause| clause.to_sql(dialect, NaiveDate::default())),
+            table.mapping()
         ));
         Ok(Some(Self { mode, cutoff, condition, key }))
     }
 
     /// The checks that need the table's columns.
     pub fn check(history: &History) -> Result<()> {
+        Self::check_columns(history).and_then(|()| Self::check_age(history))
+    }
+
+    /// A retention beside a clause that tests no date would be ignored, and new rows would be purged.
+    pub fn check_age(history: &History) -> Result<()> {
+        let table = &history.table;
+        let (Some(_), Some(clause), Some(retention)) =
+            (table.mode, present(&table.clause), Retention::of(table))
+        else {
+            return Ok(());
+        };
+        let clause = Clause::parse(clause)?;
+        let is_date =
+            |(name, _): &(String, bool)| history.shape.find(name).is_some_and(|column| column.ty.is_date());
+        if clause.has_cutoff() || clause.names().iter().any(is_date) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "the clause replaces the date test and has none of its own, so the retention of {retention} would keep \
+             nothing; add a test such as `AND {} < @cutoff`, or pass --retention '' to move rows of any age",
+            table
+                .column
+                .as_ref()
+                .or(table.valid_to.as_ref().filter(|_| table.mode == Some(Mode::Closed)))
+                .map_or("OrderDate", String::as_str)
+        )))
+    }
+
+    pub fn check_columns(history: &History) -> Result<()> {
         let table = &history.table;
         let refuse_framework =
             |name: &str| match table.mode == Some(Mode::Business) && history.is_framework(name) {

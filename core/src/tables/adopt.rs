@@ -134,6 +134,7 @@ impl Draft {
         if let Some(before) = &before {
             (table.id, table.folder, table.last_surrogate_key) =
                 (before.id, before.folder.clone(), before.last_surrogate_key);
+            table.hash_names.extend(before.hash_names.0.clone());
         }
         Self::checked(session, survey, before, table, shape, creation, change).await
     }

@@ -99,7 +99,7 @@ pub struct TableChange {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_basis: Option<String>,
 
-    /// Say that an archived column was renamed, or with nothing after the = that it was dropped
+    /// Say that a column was renamed, or with nothing after the = that it was dropped
     #[arg(long, value_name = "OLD=NEW", help_heading = "After a rename")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renamed: Option<Vec<String>>,
@@ -120,7 +120,7 @@ fn given<'a>(option: &str, text: &'a Option<String>, longest: usize) -> Result<O
 }
 
 /// A column's name, also when it was typed in brackets.
-fn unquoted(name: &str) -> String {
+pub(super) fn unquoted(name: &str) -> String {
     match TableName::split(name) {
         (None, name) => name,
         _ => name.trim().to_owned(),
@@ -163,6 +163,7 @@ impl TableChange {
 
     /// Reads each option by itself. Whether they fit the table is checked afterwards.
     pub(super) fn apply(&self, table: &mut UsedTable) -> Result<()> {
+        self.apply_renames(table)?;
         match given("preset", &self.preset, 40)?.flatten() {
             Some(preset) if same_name(preset, "dbt") => super::adopt::map_dbt(table),
             Some(preset) => {
@@ -229,14 +230,6 @@ impl TableChange {
         }
         if let Some(key) = &self.key {
             table.key = Json(key.iter().map(|name| unquoted(name)).filter(|name| !name.is_empty()).collect());
-        }
-        for pair in self.renamed.iter().flatten() {
-            let (old, new) = pair
-                .split_once('=')
-                .ok_or_else(|| Error::invalid(format!("write --renamed as OLD=NEW, not '{pair}'")))?;
-            let (old, new) = (unquoted(old), unquoted(new));
-            table.renames.values_mut().filter(|to| same_name(to, &old)).for_each(|to| to.clone_from(&new));
-            table.renames.insert(old, new);
         }
         table.surrogate = self.surrogate.unwrap_or(table.surrogate);
         table.keep_stage = self.keep_stage.unwrap_or(table.keep_stage);

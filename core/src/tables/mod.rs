@@ -4,6 +4,7 @@ mod adopt;
 mod change;
 pub mod config_file;
 mod overview;
+mod rename;
 mod survey;
 mod validate;
 
@@ -25,7 +26,7 @@ use crate::control::{
 use crate::history::History;
 use crate::lake::path;
 use crate::model::{Shape, TableName};
-use crate::rule::{Block, Rule, admitted};
+use crate::rule::{Block, Rule, admitted, rename_in_memory};
 use crate::warehouse::Session;
 use crate::{Error, Result};
 
@@ -37,6 +38,8 @@ pub struct Draft {
     stage: Option<Shape>,
     /// The statements that create the history table, if it does not exist.
     creation: Vec<String>,
+    /// Old and new names of columns that are renamed by this change.
+    renamed: Vec<(String, String)>,
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -128,6 +131,9 @@ impl Draft {
         }
         if let Some(before) = self.before.as_ref().filter(|before| before.name() != name) {
             drop_views(session, before).await?;
+        }
+        for (old, new) in self.renamed.iter().filter(|(_, new)| !new.is_empty()) {
+            rename_in_memory(session, &table, old, new).await?;
         }
         self.history.table = table.clone();
         if let Some(stage) = &self.stage {

@@ -27,7 +27,13 @@ impl TableInfo {
         let TableChange { mode, retention, column, clause, .. } = &self.options;
         let mode = mode.as_deref().unwrap_or_default();
         let by = clause.as_ref().or(column.as_ref().filter(|_| mode == "BUSINESS"));
-        let parts = by.into_iter().chain(retention).filter(|_| mode != "off").map(String::as_str);
+        let applies =
+            |_: &&String| clause.as_ref().is_none_or(|clause| clause.to_lowercase().contains("@cutoff"));
+        let parts = by
+            .into_iter()
+            .chain(retention.as_ref().filter(applies))
+            .filter(|_| mode != "off")
+            .map(String::as_str);
         [mode].into_iter().chain(parts).collect::<Vec<_>>().join(", ")
     }
 }
@@ -116,9 +122,7 @@ pub async fn loads(session: &mut Session, table: &UsedTable, most: usize) -> Res
 pub async fn detail(context: &Context, name: &str) -> Result<TableDetail> {
     let mut session = context.session().await?;
     let table = UsedTable::named(&mut session, name).await?;
-    let block =
-        Block::read(&mut session, &UsedTable { mode: None, ..table.clone() }, context.now().date_naive())
-            .await?;
+    let block = Block::remembered(&mut session, &table).await?;
     Ok(TableDetail {
         summary: summarize(&mut session, std::slice::from_ref(&table)).await?.remove(0),
         lake_folder: crate::lake::path::archive_folder(&table.folder),

@@ -2,11 +2,11 @@
 
 use super::{Draft, Survey, TableChange};
 
-use crate::control::{Mode, UsedTable};
+use crate::control::{ArchiveFile, FileState, Mode, UsedTable};
 use crate::format::Layout;
 use crate::history::{FAR_FUTURE, History, OPEN_VALUE};
 use crate::model::{Shape, SqlType, TableName, Value};
-use crate::rule::{Retention, Rule};
+use crate::rule::{Block, Retention, Rule};
 use crate::warehouse::{Act, Session};
 use crate::watermark::Delta;
 use crate::{Error, Result};
@@ -21,7 +21,7 @@ impl Draft {
         let mut table = before.clone();
         change.apply(&mut table)?;
         if table == (UsedTable { mode: None, ..before.clone() }) {
-            return Ok(Self::switched_off(survey, before, table));
+            return Self::switched_off(session, survey, before, table).await;
         }
         let shape = match survey.shape(&table.name()) {
             Some(shape) => shape.clone(),
@@ -40,12 +40,26 @@ impl Draft {
     }
 
     /// Switching archiving off must work whatever has become of the table.
-    fn switched_off(survey: &Survey, before: &UsedTable, table: UsedTable) -> Self {
+    async fn switched_off(
+        session: &mut Session,
+        survey: &Survey,
+        before: &UsedTable,
+        table: UsedTable,
+    ) -> Result<Self> {
         let history = survey.shape(&table.name()).and_then(|shape| History::new(&table, shape.clone()).ok());
-        let stage = history.as_ref().and(table.stage_name()).and_then(|name| survey.shape(&name)).cloned();
+        let mut stage =
+            history.as_ref().and(table.stage_name()).and_then(|name| survey.shape(&name)).cloned();
+        // A remembered rule that no longer runs would fail the refresh of `_Admitted`.
+        if let Some(name) = stage.as_ref().map(|stage| session.dialect.table(&stage.name)) {
+            let blocked = Block::remembered(session, &table).await?.flag();
+            match session.any(&format!("{name} WHERE {blocked} = 0 AND 1 = 0")).await {
+                Err(error) if error.is_permanent() => stage = None,
+                other => drop(other?),
+            }
+        }
         let shape = Shape { name: table.name(), incarnation: None, columns: Vec::new() };
         let history = history.unwrap_or(History { table, shape, row_id: 0, validity: None, key: Vec::new() });
-        Self { before: Some(before.clone()), history, stage, creation: Vec::new() }
+        Ok(Self { before: Some(before.clone()), history, stage, creation: Vec::new(), renamed: Vec::new() })
     }
 
     pub(super) async fn checked(
@@ -57,18 +71,32 @@ impl Draft {
         creation: Vec<String>,
         change: &TableChange,
     ) -> Result<Self> {
-        let earlier = before.clone().filter(|before| before.active).unwrap_or_default();
+        let mut earlier = before.clone().filter(|before| before.active).unwrap_or_default();
+        let renamed = change.new_renames(&earlier)?;
+        change.apply_renames(&mut earlier)?;
         Layout::of(&shape)?;
         respell(&mut table, &shape)?;
         check_versions(&table, &shape)?;
+        check_remapping(session, &earlier, &table, &shape).await?;
         if table.valid_to != earlier.valid_to && table.open_value.is_none() && change.open_value.is_none() {
             table.open_value = find_open_value(session, &table, &shape).await?;
         }
         if table.delta_column != earlier.delta_column && change.watermark.is_none() {
             table.watermark = None;
         }
-        let history = History::new(&table, shape)?;
+        let mut history = History::new(&table, shape)?;
         check_loading(session, &history).await?;
+        let had_watermark = earlier.load_type.has_watermark() && table.delta_column == earlier.delta_column;
+        if let Some(delta) = Delta::of(&history)?
+            && table.load_type.has_watermark()
+            && !had_watermark
+            && change.watermark.is_none()
+            && creation.is_empty()
+        {
+            // NULL would say that nothing is loaded: ADDITIONAL would append it all again.
+            let rows = format!("{} s", session.dialect.table(&history.shape.name));
+            history.table.watermark = delta.show(&delta.highest(session, &rows, "1 = 1").await?);
+        }
         check_rule(session, &history, &earlier, change)?;
         if table.mode.is_some() || !earlier.active {
             Act::Delete.refuse(&history.shape.name, &survey.hazards)?;
@@ -80,7 +108,7 @@ impl Draft {
         if stage.as_ref().is_some_and(|stage| stage.name == history.shape.name) {
             return Err(Error::invalid("a table cannot be its own STAGE table; correct --stage-schema"));
         }
-        Ok(Self { before, history, stage, creation })
+        Ok(Self { before, history, stage, creation, renamed })
     }
 }
 
@@ -115,6 +143,30 @@ fn check_versions(table: &UsedTable, shape: &Shape) -> Result<()> {
         }
         _ => Err(Error::invalid("give --valid-from and --valid-to together, as two different columns")),
     }
+}
+
+/// The catalogue's dates of purged files would be those of other columns, and mislead a rollback.
+async fn check_remapping(
+    session: &mut Session,
+    earlier: &UsedTable,
+    table: &UsedTable,
+    shape: &Shape,
+) -> Result<()> {
+    let is_remapped = |(old, new): (Option<&String>, Option<&String>)| match old.map(|name| shape.find(name))
+    {
+        Some(column) => column.is_some_and(|column| Some(&column.name) != new),
+        None => new.is_some(),
+    };
+    if earlier.active
+        && earlier.mapping().into_iter().zip(table.mapping()).any(is_remapped)
+        && !ArchiveFile::of_table(session, table.id, FileState::Purged).await?.is_empty()
+    {
+        return Err(Error::invalid(format!(
+            "the row id, valid-from, valid-to and current flag cannot change while rows are purged; run `tidemark restore {}` first",
+            shape.name
+        )));
+    }
+    Ok(())
 }
 
 /// The sentinel that the table uses, or else NULL where the column allows it.

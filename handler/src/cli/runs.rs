@@ -120,12 +120,12 @@ fn describe_result(kind: RunKind, table: &str, result: &serde_json::Value) -> St
 pub async fn preview(terminal: &Terminal, request: &ArchiveRequest) -> Result<Report> {
     let previews = archive::preview(&terminal.context, &request.selection(), request.copy_only).await?;
     let row = |it: &archive::Preview| {
-        let action = it
-            .error
-            .as_ref()
-            .map_or(if it.would_purge { "copy and purge" } else { "copy only" }.to_owned(), |error| {
-                format!("fail: {error}")
-            });
+        let action = match (&it.error, it.mode, it.would_purge) {
+            (Some(error), ..) => format!("fail: {error}"),
+            (_, None, _) => "refresh the view".to_owned(),
+            (.., true) => "copy and purge".to_owned(),
+            _ => "copy only".to_owned(),
+        };
         [it.table.clone(), count_if(it.matching_rows), action, it.condition.clone().unwrap_or_default()]
     };
     let text = grid(&["Table", "Rows", "A run would", "Condition"], previews.iter().map(row))
@@ -174,9 +174,8 @@ pub async fn rollback(
 pub async fn undo(terminal: &Terminal, name: &str, yes: bool) -> Result<Report> {
     let plan = rollback::plan_undo(&terminal.context, &app::table(&terminal.context, name).await?).await?;
     confirm(terminal.json, &members(&serde_json::json!(plan)), "Undo that rollback?", yes)?;
-    terminal
-        .report_on(&app::table_run(&terminal.context, RunKind::Undo, name, RunOptions::default()).await?)
-        .await
+    let options = RunOptions { rollback: Some(plan.rollback), ..RunOptions::default() };
+    terminal.report_on(&app::table_run(&terminal.context, RunKind::Undo, name, options).await?).await
 }
 
 pub async fn restore(terminal: &Terminal, name: &str, yes: bool) -> Result<Report> {

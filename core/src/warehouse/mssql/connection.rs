@@ -138,7 +138,7 @@ fn encode_as<'a>(value: &'a Value<'_>, work_type: &SqlType) -> ColumnData<'a> {
         (Value::Null, SqlType::Bit) => ColumnData::Bit(None),
         (Value::Null, SqlType::BigInt) => ColumnData::I64(None),
         (Value::Null, SqlType::Float) => ColumnData::F64(None),
-        (Value::Null, SqlType::Decimal(..)) => ColumnData::Numeric(None),
+
         (Value::Null, SqlType::VarBinary(_)) => ColumnData::Binary(None),
         (Value::Null, SqlType::Guid) => ColumnData::Guid(None),
         (Value::Null, SqlType::Date) => ColumnData::Date(None),

@@ -199,10 +199,11 @@ impl Dialect for TSql {
 
     fn work_type(&self, ty: &SqlType) -> SqlType {
         match Self::plain_type(ty) {
-            // In a bulk insert tiberius misdeclares these times' scale and misjudges these numbers'
-            // length, and Babelfish misreads 38 digits. As text they arrive exactly.
-            SqlType::Time(_) | SqlType::DateTimeOffset(_) => SqlType::NVarChar(Some(50)),
-            SqlType::Decimal(digits, scale) if digits == scale || digits == 38 => SqlType::NVarChar(Some(50)),
+            // In a bulk insert tiberius misdeclares these times' scale, and sends a decimal in a length
+            // of its own choosing, which Babelfish misreads. As text they arrive exactly.
+            SqlType::Time(_) | SqlType::DateTimeOffset(_) | SqlType::Decimal(..) => {
+                SqlType::NVarChar(Some(50))
+            }
             plain => plain,
         }
     }

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
-use encoding_rs::{DecoderResult, UTF_16LE};
+use encoding_rs::mem::{convert_utf16_to_str, utf16_valid_up_to};
 use mssql_tds::connection::client_context::{ClientContext, TdsAuthenticationMethod};
 use mssql_tds::connection::tds_client::{ExecuteOptions, ResultSet, TdsClient};
 use mssql_tds::connection_provider::tds_connection_provider::TdsConnectionProvider;
@@ -18,6 +19,7 @@ use tokio::sync::mpsc::Sender;
 use uuid::Uuid;
 
 use super::address::{Address, Encryption, Login, TOKEN_SCOPE};
+use super::failure::lost;
 use super::{CONNECT_SECONDS, PACKET_BYTES, STATEMENT_SECONDS, wire};
 use crate::format::{Layout, Rows, RowsBuilder};
 use crate::model::Value;
@@ -50,9 +52,26 @@ async fn start(address: &Address, sql: &str) -> Result<TdsClient> {
     }
     let source = format!("tcp:{},{}", address.host, address.port);
     let mut client = Box::pin(TdsConnectionProvider {}.create_client(context, &source, None)).await?;
-    let options = ExecuteOptions { timeout: Some(STATEMENT_SECONDS), ..Default::default() };
-    client.execute(sql.to_owned(), options).await?;
+    in_time(async { Ok(client.execute(sql.to_owned(), ExecuteOptions::default()).await?) }).await?;
     Ok(client)
+}
+
+/// The driver's own timeout would read the clock twice a row.
+async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(Duration::from_secs(STATEMENT_SECONDS.into()), work).await.map_err(lost)?
+}
+
+/// Returns whether the batch is full, so that more rows may follow.
+async fn fill(client: &mut TdsClient, decoder: &mut Decoder<RowsBuilder>) -> Result<bool> {
+    while client.next_row_into(decoder).await? {
+        decoder.check()?;
+        if decoder.cells.end_row() {
+            return Ok(true);
+        }
+    }
+    // An error that cut the result short comes after its last row.
+    while client.advance_to_rows().await? {}
+    Ok(false)
 }
 
 pub async fn stream(address: &Address, sql: &str, layout: Arc<Layout>, out: Sender<Rows>) -> Result<()> {
@@ -61,16 +80,12 @@ pub async fn stream(address: &Address, sql: &str, layout: Arc<Layout>, out: Send
     if !client.on_rows() && !client.advance_to_rows().await? {
         return Err(Error::failed("the server sent no result"));
     }
-    while client.next_row_into(&mut decoder).await? {
-        decoder.check()?;
-        if decoder.cells.end_row() {
+    let mut has_more = true;
+    while has_more {
+        has_more = in_time(fill(&mut client, &mut decoder)).await?;
+        if !decoder.cells.is_empty() {
             out.send(decoder.cells.take()?).await.map_err(|_| receiver_gone())?;
         }
-    }
-    // An error that cut the result short comes after its last row.
-    while client.advance_to_rows().await? {}
-    if !decoder.cells.is_empty() {
-        out.send(decoder.cells.take()?).await.map_err(|_| receiver_gone())?;
     }
     Ok(())
 }
@@ -122,13 +137,14 @@ impl Cells for Vec<Value<'static>> {
 /// The driver's callbacks cannot fail, so the first error waits here until the row ends.
 struct Decoder<C> {
     cells: C,
+    units: Vec<u16>,
     text: String,
     failure: Option<Error>,
 }
 
 impl<C: Cells> Decoder<C> {
     fn new(cells: C) -> Self {
-        Self { cells, text: String::new(), failure: None }
+        Self { cells, units: Vec::new(), text: String::new(), failure: None }
     }
 
     fn check(&mut self) -> Result<()> {
@@ -147,17 +163,21 @@ impl<C: Cells> Decoder<C> {
     }
 
     fn put_utf16(&mut self, column: usize, bytes: &[u8]) {
-        let mut text = std::mem::take(&mut self.text);
-        text.clear();
-        text.reserve(bytes.len() / 2 * 3 + 4);
-        let mut decoder = UTF_16LE.new_decoder_without_bom_handling();
-        match decoder.decode_to_string_without_replacement(bytes, &mut text, true).0 {
-            DecoderResult::InputEmpty => self.put(column, Value::Text(Cow::Borrowed(&text))),
-            _ => self.refuse(column, "half of a UTF-16 surrogate pair, which is not valid text"),
+        self.units.clear();
+        self.units.extend(bytes.as_chunks().0.iter().map(|pair| u16::from_le_bytes(*pair)));
+        if self.units.len() * 2 != bytes.len() || utf16_valid_up_to(&self.units) != self.units.len() {
+            return self.refuse(column, "half of a UTF-16 surrogate pair, which is not valid text");
         }
-        // The decoder touches every page of the buffer, so one huge value must not leave it huge.
-        if text.capacity() <= 1 << 16 {
-            self.text = text;
+        let mut text = std::mem::take(&mut self.text);
+        if text.len() < self.units.len() * 3 {
+            text = "\0".repeat(self.units.len() * 3);
+        }
+        let length = convert_utf16_to_str(&self.units, &mut text);
+        self.put(column, Value::Text(Cow::Borrowed(&text[..length])));
+        // One huge value must not leave the buffers huge.
+        match text.len() <= 1 << 20 {
+            true => self.text = text,
+            false => self.units = Vec::new(),
         }
     }
 }
