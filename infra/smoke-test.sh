@@ -70,6 +70,7 @@ Binary|binary(4)|0x00000000|0xFFFFFFFF|0x01
 VarBinary|varbinary(8000)|0x|CAST(REPLICATE('z', 8000) AS varbinary(8000))|0x00FF0000
 VarBinaryMax|varbinary(max)|0x|CAST(REPLICATE(CAST('0123456789' AS varchar(max)), 200000) AS varbinary(max))|0x00
 Image|image|0x|CAST(REPLICATE(CAST('z' AS varchar(max)), 70000) AS varbinary(max))|0xFF00
+Two words.and a dot|int|1|2|3
 Guid|uniqueidentifier|'00000000-0000-0000-0000-000000000000'|'FFFFFFFF-FFFF-FFFF-FFFF-FFFFFFFFFFFF'|'00112233-4455-6677-8899-AABBCCDDEEFF'"
 
 definitions='' names='' lowest='' highest='' awkward='' cells=''

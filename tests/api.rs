@@ -77,6 +77,7 @@ async fn a_failed_run_answers_with_an_error_and_can_be_retried(world: World) {
 async fn a_mistyped_request_never_means_all_tables(world: World) {
     world.old_table("Old", 3).await;
     let server = Server::start(&world, &[]).await;
+    assert_eq!(server.call("GET /api/runs/1", Null).await.0, 404);
     let huge = format!(r#"{{"table":"{}"}}"#, "x".repeat(200_000));
     let deep = format!(r#"{{"table":{}"#, "[".repeat(50_000));
     for (query, body, status) in [
@@ -100,8 +101,7 @@ async fn a_mistyped_request_never_means_all_tables(world: World) {
         .await;
         assert_eq!(answer.0, status, "{body:.30}: {}", answer.1);
     }
-    assert_eq!(server.call("GET /api/runs", Null).await, (200, json!([])));
-    assert_eq!(server.call("GET /api/runs/1", Null).await.0, 404);
+    assert_eq!(world.count("[LoadManagement].[Run]").await, 0);
 }
 
 async fn callers_need_the_key_and_the_same_site(world: World) {

@@ -13,6 +13,7 @@ use crate::support::*;
 tests!(azurite on Sqlite:
     a_tick_archives_ten_tables, every_message_twice_to_two_handlers, dropped_messages, a_handler_killed_mid_purge,
     a_large_table_takes_several_invocations, easy_auth_names_the_actor, it_answers_without_a_database,
+    a_path_that_the_host_may_have_cut_is_refused,
 );
 tests!(tsql: a_tick_archives_ten_tables, a_handler_killed_mid_purge, a_poisoned_table_fails_alone_and_is_retried, the_lake_is_reached_with_a_token);
 
@@ -178,4 +179,16 @@ async fn it_answers_without_a_database(world: World) {
 
     let mut demo = world.connected(deployed().await.join("tidemark"));
     assert_says(output_of(demo.args(["demo", "unzipped"])).await, "The view shows");
+}
+
+async fn a_path_that_the_host_may_have_cut_is_refused(world: World) {
+    let cloud = Cloud::start().await;
+    world.old_table("Old", 3).await;
+    let host = Host::start(&world, 1, cloud.settings()).await;
+    assert_eq!(host.handlers[0].call("GET /api/tables/Old", Null).await.0, 200);
+    world.old_table("Old#2", 3).await;
+    let (status, problem) =
+        host.handlers[0].call("PUT /api/tables/ODS.Old", json!({ "retention": "1d" })).await;
+    assert_eq!(status, 400);
+    assert_says(&problem["detail"], "Old#2");
 }

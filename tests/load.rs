@@ -9,6 +9,7 @@ tests!(both:
     surrogate_keys_are_issued_once, hashes_in_stage_are_used_as_they_are, a_narrower_history_column_is_refused,
     two_loads_at_once_leave_one_current_row, a_filled_table_starts_from_its_highest_value;
     tsql: a_users_own_loader_takes_the_lease, the_smallest_change_of_any_type_makes_a_version,
+    no_letter_is_lost_to_a_code_page,
 );
 
 async fn each_load_type_does_what_its_name_says(world: World) {
@@ -216,4 +217,40 @@ async fn a_filled_table_starts_from_its_highest_value(world: World) {
     world.cli(&["table", "remove", "Orders"]).await;
     world.add("Orders", options).await;
     assert_eq!(world.load("Orders", "(2, 1, NULL, 7)").await["deletedRows"], 0);
+}
+
+async fn no_letter_is_lost_to_a_code_page(world: World) {
+    let (cyrillic, latin) = ("COLLATE Cyrillic_General_CI_AS", "COLLATE Latin1_General_CI_AS");
+    // Babelfish cannot alter a column's collation.
+    let make_history = async |ty: &str, collate: &str| {
+        world.sql("DROP VIEW IF EXISTS STAGE.Words_Admitted; DROP TABLE IF EXISTS ODS.Words").await;
+        let framework = "KeyHash varbinary(66), RowHash varbinary(66), ETL_Date datetime2, ETL_EndDate datetime2, IsCurrent bit";
+        let row_id = "Words_RowID bigint IDENTITY PRIMARY KEY";
+        world
+            .sql(&format!("CREATE TABLE ODS.Words ({row_id}, Word {ty} {collate}, Day date, {framework})"))
+            .await;
+    };
+    world.sql(&format!("CREATE TABLE STAGE.Words (Word varchar(10) {cyrillic}, Day date)")).await;
+    world.sql("INSERT INTO STAGE.Words VALUES (N'Привет', '2010-01-01')").await;
+    make_history("varchar(10)", latin).await;
+    world.add("Words", json!({ "key": ["Word"], "keepStage": true })).await;
+    assert_says(world.refused(RunKind::Load, "Words").await, "letters could be lost");
+    make_history("varchar(10)", cyrillic).await;
+    world.run(RunKind::Load, "Words").await;
+    world.set("Words", json!({ "mode": "business", "column": "Day", "retention": "1y" })).await;
+    world.enable_purge().await;
+    assert_eq!(world.archive().await.rows_deleted, 1);
+
+    make_history("varchar(10)", latin).await;
+    assert_says(world.refused(RunKind::Restore, "Words").await, "letters could be lost");
+    make_history("nvarchar(10)", latin).await;
+    world.run(RunKind::Restore, "Words").await;
+    assert_eq!(world.live("Words", "Word").await, ["Привет"]);
+    // The view compares keys of two collations, and the load converts between them.
+    assert_eq!(world.count("STAGE.Words_Admitted").await, 1);
+    world.set("Words", json!({ "mode": "off" })).await;
+    world.cli(&["unblock", "Words"]).await;
+    world.sql("INSERT INTO STAGE.Words VALUES (N'Пока', NULL)").await;
+    world.run(RunKind::Load, "Words").await;
+    assert_eq!(world.live("Words", "Word").await, ["Пока", "Привет"]);
 }

@@ -10,6 +10,7 @@ use crate::support::*;
 tests!(sqlite:
     it_comes_back_after_success_despite_throttling, it_comes_back_after_a_failure_or_a_cancellation, it_comes_back_after_a_crash,
     a_raise_that_fails_archives_nothing, a_pooled_database_is_refused, someone_elses_change_is_left_alone, a_tier_left_raised_is_a_finding,
+    a_conflict_does_not_hold_the_run_for_ever, hyperscale_is_not_entered,
 );
 
 async fn cloud(world: &World) -> Cloud {
@@ -29,6 +30,15 @@ async fn until_tier_state(world: &World, state: &str) {
     until(state, async || world.rows("SELECT TierState FROM [LoadManagement].[Run]").await == [state]).await;
 }
 
+async fn until_the_raise_is_asked_for(world: &World) {
+    let asked = "[LoadManagement].[Run] WHERE TierOperation IS NOT NULL";
+    until("the raise is asked for", async || world.count(asked).await == 1).await;
+}
+
+async fn cancel_the_run(world: &World) {
+    world.cli(&["cancel", &world.rows("SELECT RunId FROM [LoadManagement].[Run]").await[0]]).await;
+}
+
 async fn it_comes_back_after_success_despite_throttling(world: World) {
     let cloud = cloud(&world).await;
     output_of(&mut archive(&world, &cloud, &[])).await;
@@ -42,8 +52,8 @@ async fn it_comes_back_after_success_despite_throttling(world: World) {
 async fn it_comes_back_after_a_failure_or_a_cancellation(world: World) {
     let cloud = cloud(&world).await;
     let cancel = async {
-        until_tier_state(&world, "raising").await;
-        world.cli(&["cancel", &world.rows("SELECT RunId FROM [LoadManagement].[Run]").await[0]]).await;
+        until_the_raise_is_asked_for(&world).await;
+        cancel_the_run(&world).await;
     };
     let mut command = archive(&world, &cloud, RAISED);
     assert_says(tokio::join!(Site::failure_of(1, &mut command), cancel).0, "cancelled");
@@ -55,10 +65,7 @@ async fn it_comes_back_after_a_failure_or_a_cancellation(world: World) {
 async fn it_comes_back_after_a_crash(world: World) {
     let cloud = cloud(&world).await;
     let mut child = archive(&world, &cloud, RAISED).stdout(Stdio::null()).spawn().unwrap();
-    until("the raise is asked for", async || {
-        world.count("[LoadManagement].[Run] WHERE TierOperation IS NOT NULL").await == 1
-    })
-    .await;
+    until_the_raise_is_asked_for(&world).await;
     child.kill().await.unwrap();
     world.let_signs_of_life_expire().await;
     output_of(&mut archive(&world, &cloud, &[])).await;
@@ -108,4 +115,24 @@ async fn a_tier_left_raised_is_a_finding(world: World) {
     cloud.database().unavailable = None;
     output_of(&mut archive(&world, &cloud, &["--revert-to-tier", "S0"])).await;
     assert_eq!((world.cli_json(&["check"]).await, cloud.database().tier.as_str()), (json!([]), "S0"));
+}
+
+async fn a_conflict_does_not_hold_the_run_for_ever(world: World) {
+    let cloud = cloud(&world).await;
+    cloud.database().conflict = Some("ConflictingDatabaseOperation");
+    let cancel = async {
+        until_tier_state(&world, "raising").await;
+        cancel_the_run(&world).await;
+    };
+    let mut command = archive(&world, &cloud, RAISED);
+    assert_says(tokio::join!(Site::failure_of(1, &mut command), cancel).0, "cancelled");
+    cloud.database().conflict = Some("ServerDtuQuotaExceeded");
+    assert_says(Site::failure_of(1, &mut command).await, "ServerDtuQuotaExceeded");
+}
+
+async fn hyperscale_is_not_entered(world: World) {
+    let cloud = cloud(&world).await;
+    let mut command = archive(&world, &cloud, &["--running-tier", "hs_gen5_8"]);
+    assert_says(Site::failure_of(1, &mut command).await, "Hyperscale");
+    assert!(cloud.database().changes.is_empty());
 }

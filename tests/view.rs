@@ -124,7 +124,7 @@ fn azure_view() -> String {
         ("To", "datetime2(3)"),
         ("Price", "money"),
         ("Seen", "datetimeoffset(7)"),
-        ("Name", "varchar(20)"),
+        ("Full name", "varchar(20)"),
     ];
     let columns: Vec<Column> = columns.map(|(name, ty)| Column::new(name, ty.to_owned().into())).into();
     let layout = |width: usize| {

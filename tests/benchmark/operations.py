@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from harness import (
+    RELEASE,
     http,
+    measure,
     peer,
     print_heading,
     print_row,
@@ -49,8 +51,8 @@ def bare_archive_and_restore(rows: int, folder: Path) -> Times:
         f"DELETE FROM ODS.Bare OUTPUT deleted.* WHERE Bare_RowID > {after} AND Bare_RowID <= {after + 4000} AND {OLD}"
         for after in range(0, rows, 4000)
     ]
-    purge = float(peer("transaction", *deletes).output)
-    return {"Copy": copy, "Purge": purge, "Restore": float(peer("bulk_insert", "ODS.Bare", file).output)}
+    restore = float(measure(str(RELEASE / "examples/bulk"), "ODS.Bare").output)
+    return {"Copy": copy, "Purge": float(peer("transaction", *deletes).output), "Restore": restore}
 
 
 def stage(name: str, rows: int, first_id: int, rise: int) -> None:

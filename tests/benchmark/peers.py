@@ -77,16 +77,5 @@ def transaction(*statements: str) -> None:
     print(time.perf_counter() - start)
 
 
-def bulk_insert(table: str, path: str) -> None:
-    """Prints its seconds, without reading the file."""
-    import pyarrow.parquet as pq
-
-    rows = list(zip(*(column.to_pylist() for column in pq.read_table(path).columns)))
-    cursor = connect().cursor()
-    start = time.perf_counter()
-    cursor.bulkcopy(table, rows, timeout=3600, keep_identity=True, keep_nulls=True)
-    print(time.perf_counter() - start)
-
-
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

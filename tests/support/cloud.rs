@@ -21,6 +21,8 @@ pub struct Database {
     pub throttled: u32,
     /// A change to this tier fails.
     pub unavailable: Option<String>,
+    /// Each change is answered with a 409 of this code.
+    pub conflict: Option<&'static str>,
     /// The tier asked for, and how many more looks find it under way.
     pending: Option<(String, u32)>,
 }
@@ -30,6 +32,10 @@ impl Database {
         if self.throttled > 0 {
             self.throttled -= 1;
             return ResponseTemplate::new(429).insert_header("Retry-After", "1");
+        }
+        if let Some(code) = self.conflict.filter(|_| request.method == "PATCH") {
+            return ResponseTemplate::new(409)
+                .set_body_json(json!({ "error": { "code": code, "message": code } }));
         }
         if request.method == "PATCH" {
             let tier =

@@ -28,6 +28,15 @@ fn matches(pattern: &str, path: &str) -> bool {
     pattern.split('/').count() == path.split('/').count() && pattern.split('/').zip(path.split('/')).all(fits)
 }
 
+fn bound_name(name: &str, ordinal: usize) -> String {
+    match name.trim_matches(|c: char| c.is_ascii_alphanumeric() || c == '_').is_empty()
+        && name.as_bytes()[0].is_ascii_alphabetic()
+    {
+        true => format!("[{name}]"),
+        false => format!("[tidemark_{ordinal}]"),
+    }
+}
+
 fn literal(field: &Field) -> String {
     let time = |micros: i64, format| DateTime::from_timestamp_micros(micros).unwrap().format(format);
     match field {
@@ -56,6 +65,14 @@ impl StandIn {
             let (pattern, rest) = call.split_once('\'').unwrap();
             let (fields, after) = rest.split_once("WITH (").unwrap().1.split_once(") AS r\n").unwrap();
             let table = table_of(pattern);
+            // A column that is bound by position has that position in its name too.
+            let without_ordinal = |field: &str| match field.rsplit_once(' ') {
+                Some((head, ordinal)) if head.starts_with(&format!("[tidemark_{ordinal}]")) => {
+                    head.to_owned()
+                }
+                _ => field.to_owned(),
+            };
+            let fields = fields.split(", ").map(without_ordinal).collect::<Vec<_>>().join(", ");
             statements.push(format!(
                 "IF OBJECT_ID('{table}') IS NULL CREATE TABLE {table} ({fields}, tidemark_file nvarchar(400))"
             ));
@@ -87,7 +104,8 @@ impl StandIn {
                     let (names, values): (Vec<_>, Vec<_>) = row
                         .unwrap()
                         .get_column_iter()
-                        .map(|(name, it)| (TSql::SQL_SERVER.quote(name), literal(it)))
+                        .zip(1..)
+                        .map(|((name, it), ordinal)| (bound_name(name, ordinal), literal(it)))
                         .unzip();
                     let (names, values, file) =
                         (names.join(", "), values.join(", "), path.rsplit('/').next().unwrap());

@@ -40,13 +40,14 @@ pub async fn copy(job: &mut Job) -> Result<Outcome> {
     let history = History::read(&mut session, &job.table).await?;
     Rule::check(&history)?;
     let layout = Layout::of(&history.shape)?;
+    drop(session);
     let warehouse = binding::claim(&job.context).await?;
     retire::tidy(job).await?;
 
     if !is_begun || job.task.progress.layout != Some(layout.id()) {
         let matching = match matching {
             Some(rows) => rows,
-            None => count(job, &mut session, &rule).await?,
+            None => count(job, &mut job.context.session().await?, &rule).await?,
         };
         begin(job, &rule, &layout, matching).await?;
     }
@@ -58,8 +59,7 @@ pub async fn copy(job: &mut Job) -> Result<Outcome> {
             rule: rule.condition.clone(),
             layout: (*layout).clone(),
         };
-        let select = select_rest(job, &mut session, &history, &rule).await?;
-        drop(session);
+        let select = select_rest(job, &mut job.context.session().await?, &history, &rule).await?;
         if let Some(pause) = stream(job, &history, &rule, &footer, &select).await? {
             return Ok(Outcome::Paused(pause));
         }
@@ -88,13 +88,13 @@ async fn is_idle(job: &mut Job, session: &mut Session, rule: &Rule) -> Result<bo
         return Ok(false);
     }
     let Some(outcome) = view::outcome_if_settled(job, session).await? else { return Ok(false) };
-    let mut session = job.begin().await?;
-    note_script(job, &mut session, rule).await?;
+    job.enter(session).await?;
+    note_script(job, session, rule).await?;
     job.task.rows_copied = Some(0);
     job.task.purge = Some("nothing to purge".to_owned());
     job.task.view = outcome.detail.clone();
-    job.log(&mut session, [StepLog::new("Rows copied").rows(0), outcome]).await?;
-    job.commit(&mut session).await.map(|()| true)
+    job.log(session, [StepLog::new("Rows copied").rows(0), outcome]).await?;
+    job.commit(session).await.map(|()| true)
 }
 
 async fn note_script(job: &mut Job, session: &mut Session, rule: &Rule) -> Result<()> {
@@ -185,7 +185,7 @@ async fn stream(
             facts::note(&mut file, history, &fit)?;
             context.meter.advance(fit.len());
             let rest = (fit.len() < rows.len()).then(|| rows.slice(fit.len(), rows.len() - fit.len()));
-            sink = sink.write(fit).await?;
+            sink.write(&fit).await?;
             waiting = if rest.is_some() { rest } else { next().await? };
             if sink.rows() == most_rows || sink.bytes() >= most_bytes || job.is_out_of_time() {
                 break;

@@ -15,25 +15,25 @@ use crate::warehouse::{Act, Session};
 use crate::{Error, ErrorKind, Result};
 
 pub async fn purge(job: &mut Job) -> Result<Outcome> {
-    let mut session = job.context.session().await?;
-    let files = trial::files_of_copy(job, &mut session).await?;
     if let Some(reason) = reason_to_skip(job, &job.settings)? {
         return skip(job, reason).await;
     }
+    let files = trial::files_of_copy(job, &mut job.context.session().await?).await?;
     if files.is_empty() {
         return finish(job).await;
     }
+    let mut session = job.context.session().await?;
     let rule = rule_of(job, session.dialect)?
         .filter(|rule| job.task.progress.condition.as_ref() == Some(&rule.condition));
     let rule = rule.ok_or_else(|| refusal("the rule was changed after the copy"))?;
     let history = same_history(job, &mut session).await?;
     session.refuse_hazards(Act::Delete, &history.shape.name).await?;
+    drop(session);
     binding::claim(&job.context).await?;
     if job.task.rows_present.is_none() {
-        recount(job, &mut session, &rule, &files).await?;
+        recount(job, &rule, &files).await?;
     }
-    drop(session);
-    view::refresh_views(job, &history, &files).await?;
+    view::refresh_views(job, Some(&history), &files).await?;
     job.context.meter.expect(files.iter().map(|file| file.rows).sum());
 
     // The next file is read back while this one's rows are deleted.
@@ -113,12 +113,14 @@ async fn same_history(job: &Job, session: &mut Session) -> Result<History> {
 }
 
 /// Once, before the first file: every file is there, and the rule matches as many rows as they hold.
-async fn recount(job: &mut Job, session: &mut Session, rule: &Rule, files: &[ArchiveFile]) -> Result<()> {
+async fn recount(job: &mut Job, rule: &Rule, files: &[ArchiveFile]) -> Result<()> {
     if let Some(problem) = survey(&**job.context.lake()?, files).await?.pop() {
         return Err(distrust(job, &problem.detail).await?);
     }
     let copied: i64 = files.iter().map(|file| file.rows).sum();
+    let mut session = job.context.session().await?;
     let present = session.count(&rule.rows_of(&job.table, session.dialect)).await?;
+    drop(session);
     let line = StepLog::new("Rows present at recount").rows(present);
     if present == copied {
         job.task.rows_present = Some(present);

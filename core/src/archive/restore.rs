@@ -30,9 +30,11 @@ pub async fn restore(job: &mut Job) -> Result<Outcome> {
     let mut session = job.context.session().await?;
     let history = History::read(&mut session, &job.table).await?;
     let files = ArchiveFile::of_table(&mut session, job.table.id, FileState::Purged).await?;
+    drop(session);
     if let Some(pause) = restore_files(job, &history, &files).await? {
         return Ok(Outcome::Paused(pause));
     }
+    let mut session = job.context.session().await?;
     let again = match Rule::of(&job.table, session.dialect, job.day())? {
         Some(rule) => session.count(&rule.rows_of(&job.table, session.dialect)).await?,
         None => 0,
@@ -85,7 +87,7 @@ pub async fn restore_files(
         }
     }
     // The view first: it must not go on asking for a layout whose last file is about to move.
-    view::refresh_views(job, history, &[]).await?;
+    view::refresh_views(job, Some(history), &[]).await?;
     retire::tidy(job).await.map(|()| pause)
 }
 

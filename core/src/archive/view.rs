@@ -22,13 +22,16 @@ pub const SUFFIX: &str = "_IncArchive";
 const STEP: &str = "Union view";
 
 pub async fn refresh(job: &mut Job) -> Result<Outcome> {
-    let history = History::read(&mut job.context.session().await?, &job.table).await?;
-    refresh_views(job, &history, &[]).await.map(|()| Outcome::Done)
+    refresh_views(job, None, &[]).await.map(|()| Outcome::Done)
 }
 
 /// With the files that are about to be purged as `pending`, neither view is ever out of date.
 /// A view's failure is logged and blocks nothing.
-pub(super) async fn refresh_views(job: &mut Job, history: &History, pending: &[ArchiveFile]) -> Result<()> {
+pub(super) async fn refresh_views(
+    job: &mut Job,
+    history: Option<&History>,
+    pending: &[ArchiveFile],
+) -> Result<()> {
     let failure = |step: &str, error: crate::Error| match error.is_permanent() {
         true => Ok(StepLog::new(step).status(StepStatus::Failed).detail(format!("failed: {error}"))),
         false => Err(error),
@@ -60,15 +63,18 @@ fn up_to_date() -> StepLog {
     StepLog::new(STEP).detail("up to date")
 }
 
-async fn refresh_union(job: &Job, history: &History, pending: &[ArchiveFile]) -> Result<StepLog> {
+async fn refresh_union(job: &Job, history: Option<&History>, pending: &[ArchiveFile]) -> Result<StepLog> {
     let mut session = job.context.session().await?;
-    let Some(view) = wanted(&mut session, &job.settings, history, pending).await? else {
-        return Ok(skipped());
+    let Some(location) = location(&job.settings, session.dialect)? else { return Ok(skipped()) };
+    let history = match history {
+        Some(history) => history,
+        None => &History::read(&mut session, &job.table).await?,
     };
+    let view = wanted(&mut session, &location, history, pending).await?;
     if !view.is_current(&mut session).await? {
         // Outside the transaction, which Azure SQL may not allow around credentials and data sources.
         session.batches(view.preparation.clone()).await?;
-        let mut session = job.begin().await?;
+        job.enter(&mut session).await?;
         view.apply(&mut session).await?;
         session.commit().await?;
     }
@@ -87,24 +93,25 @@ pub(super) async fn outcome_if_settled(job: &Job, session: &mut Session) -> Resu
             return Ok(None);
         }
     }
-    Ok(match wanted(session, &job.settings, &history, &[]).await {
-        Ok(None) => Some(skipped()),
-        Ok(Some(view)) => view.is_current(session).await?.then(up_to_date),
-        Err(_) => None,
-    })
+    let Ok(location) = location(&job.settings, session.dialect) else { return Ok(None) };
+    let Some(location) = location else { return Ok(Some(skipped())) };
+    let Ok(view) = wanted(session, &location, &history, &[]).await else { return Ok(None) };
+    Ok(view.is_current(session).await?.then(up_to_date))
 }
 
-/// The view as it should be, with `pending` counted as purged. `None` if there can be none.
+/// Where views read the lake. `None` if there can be no view.
+pub fn location(settings: &Settings, dialect: &dyn Dialect) -> Result<Option<String>> {
+    Ok(Some(settings.text(Setting::ArchiveLakeLocation)?)
+        .filter(|it| !it.is_empty() || !dialect.needs_lake_location()))
+}
+
+/// The view as it should be, with `pending` counted as purged.
 pub async fn wanted(
     session: &mut Session,
-    settings: &Settings,
+    location: &str,
     history: &History,
     pending: &[ArchiveFile],
-) -> Result<Option<ViewText>> {
-    let location = settings.text(Setting::ArchiveLakeLocation)?;
-    if location.is_empty() && session.dialect.needs_lake_location() {
-        return Ok(None);
-    }
+) -> Result<ViewText> {
     let mut files = ArchiveFile::of_table(session, history.table.id, FileState::Purged).await?;
     files.extend_from_slice(pending);
     let used: BTreeSet<&String> = files.iter().map(|file| &file.layout).collect();
@@ -113,7 +120,7 @@ pub async fn wanted(
         layouts = session.select(filter("TableId = @P1").bind(history.table.id)).await?;
         layouts.retain(|layout| used.contains(&layout.name));
     }
-    text(session.dialect, history, &location, &layouts, files.iter().any(|file| file.open_rows > 0)).map(Some)
+    text(session.dialect, history, location, &layouts, files.iter().any(|file| file.open_rows > 0))
 }
 
 pub fn text(

@@ -63,9 +63,14 @@ impl Job {
     }
 
     pub async fn begin(&self) -> Result<Session> {
-        let mut session = self.context.transaction().await?;
-        lease::assert_held(&mut session, self.table.id, self.fence).await?;
-        Ok(session)
+        let mut session = self.context.session().await?;
+        self.enter(&mut session).await.map(|()| session)
+    }
+
+    /// Begins a transaction, which fails if another worker has taken the table over.
+    pub async fn enter(&self, session: &mut Session) -> Result<()> {
+        session.begin().await?;
+        lease::assert_held(session, self.table.id, self.fence).await
     }
 
     pub async fn commit(&mut self, session: &mut Session) -> Result<()> {

@@ -76,6 +76,8 @@ pub struct LayoutColumn {
     pub ty: SqlType,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<i64>,
+    #[serde(default, rename = "codePage", skip_serializing_if = "Option::is_none")]
+    pub code_page: Option<i64>,
 }
 
 impl LayoutColumn {
@@ -122,7 +124,12 @@ impl Layout {
     }
 
     pub fn of_columns(incarnation: Option<String>, columns: &[Column]) -> Result<Arc<Self>> {
-        let describe = |c: &Column| LayoutColumn { name: c.name.clone(), ty: c.ty.clone(), id: c.id };
+        let describe = |c: &Column| LayoutColumn {
+            name: c.name.clone(),
+            ty: c.ty.clone(),
+            id: c.id,
+            code_page: c.code_page,
+        };
         Description { incarnation, columns: columns.iter().map(describe).collect() }.try_into().map(Arc::new)
     }
 

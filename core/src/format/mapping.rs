@@ -37,6 +37,13 @@ pub fn map_columns(layout: &Layout, live: &Shape, renames: &Renames) -> Result<V
                     column.name, live.name, column.ty, old.ty
                 )));
             }
+            if !column.holds_letters(&old.ty, old.code_page) {
+                return Err(Error::failed(format!(
+                    "column {} of {} now has another code page than its archived values, so letters could be lost; \
+                     make it nvarchar, or give it its former collation",
+                    column.name, live.name
+                )));
+            }
             continue;
         }
         // Without column ids, a rename looks just like one column dropped and another added.

@@ -1,8 +1,8 @@
-//! A file on its way to the lake. Encoding and uploading run beside the caller's reading.
+//! A file on its way to the lake. Uploading runs beside the encoding.
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 
 use super::writer::FileWriter;
 use super::{FileReader, FileSeal, Footer, Rows};
@@ -35,11 +35,9 @@ impl FileSink {
         Ok(Self { path: path.to_owned(), writer: FileWriter::new(footer, sample)?, blocks, uploader })
     }
 
-    pub async fn write(self, rows: Rows) -> Result<Self> {
-        let encode = move |mut sink: Self| sink.writer.write(&rows).map(|blocks| (sink, blocks));
-        let (mut sink, blocks) = spawn_blocking(move || encode(self)).await??;
-        send(&sink.blocks, &mut sink.uploader, blocks).await?;
-        Ok(sink)
+    /// A batch takes a few milliseconds to encode. Another thread for that would keep a heap of its own.
+    pub async fn write(&mut self, rows: &Rows) -> Result<()> {
+        send(&self.blocks, &mut self.uploader, self.writer.write(rows)?).await
     }
 
     pub fn rows(&self) -> usize {
@@ -52,7 +50,7 @@ impl FileSink {
 
     pub async fn finish(self, lake: &dyn Lake) -> Result<FileSeal> {
         let Self { path, writer, blocks: sender, mut uploader } = self;
-        let (blocks, seal) = spawn_blocking(|| writer.finish()).await??;
+        let (blocks, seal) = writer.finish()?;
         send(&sender, &mut uploader, blocks).await?;
         drop(sender);
         if !uploaded(&mut uploader).await?.commit().await? {

@@ -4,6 +4,7 @@ mod files;
 mod table;
 
 use crate::Result;
+use crate::archive::view;
 use crate::clock::Timestamp;
 use crate::control::install::Installation;
 use crate::control::{Context, Finding, Run, Setting, Settings, Severity, TierState, UsedTable, filter};
@@ -68,6 +69,7 @@ pub async fn refresh(context: &Context, tables: &[UsedTable], deadline: Option<T
         }
         reached += 1;
     }
+    drop(session);
     files::check(context, &tables[..reached], &mut findings).await?;
 
     let mut session = context.transaction().await?;
@@ -82,9 +84,9 @@ async fn check_warehouse(session: &mut Session, settings: &Settings, report: &mu
     for setting in <Setting as strum::IntoEnumIterator>::iter() {
         settings.text(setting).err().into_iter().for_each(|error| report.add_error("setting", &error));
     }
-    let lacks_location =
-        settings.text(Setting::ArchiveLakeLocation).is_ok_and(|location| location.is_empty());
-    if settings.purge_enabled().unwrap_or(false) && lacks_location && session.dialect.needs_lake_location() {
+    if settings.purge_enabled().unwrap_or(false)
+        && matches!(view::location(settings, session.dialect), Ok(None))
+    {
         let remedy = "tidemark setting set ArchiveLakeLocation adls://container@account.dfs.core.windows.net";
         report.add(
             "7.14",

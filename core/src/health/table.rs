@@ -181,13 +181,13 @@ async fn check_view(
     history: &History,
     report: &mut Report<'_>,
 ) -> Result<()> {
-    let view = match view::wanted(session, settings, history, &[]).await {
-        Ok(Some(view)) => view,
+    let Some(location) = view::location(settings, session.dialect)? else { return Ok(()) };
+    let view = match view::wanted(session, &location, history, &[]).await {
         Err(error) if error.is_permanent() => {
             report.add_error("view", &error);
             return Ok(());
         }
-        other => return other.map(drop),
+        other => other?,
     };
     let remedy =
         format!("tidemark archive --table {}, which logs why if it cannot mend the view", history.shape.name);

@@ -69,6 +69,13 @@ fn pair<'a>(history: &'a History, stage: &'a Shape) -> Result<Vec<(&'a Column, &
                 )));
             }
             Some(live) if !live.is_writable() => {}
+            Some(live) if !live.holds_letters(ty, staged.code_page) => {
+                return Err(Error::failed(format!(
+                    "{column} has another code page in {} than in {name}, so letters could be lost; \
+                     give it the same collation in both, or make it nvarchar in {name}",
+                    stage.name
+                )));
+            }
             Some(live) if live.ty.holds(ty) => pairs.push((staged, live)),
             Some(live) => {
                 return Err(Error::failed(format!(
@@ -120,16 +127,19 @@ impl Batch {
         let order = delta.as_ref().map_or("0".to_owned(), |delta| delta.of_row(dialect));
         // In history's types, so that the hashes and the rule see what will be stored.
         let as_stored = |(staged, live): &(&Column, &Column)| {
-            let value = dialect.quote(&staged.name);
-            let value = if staged.ty == live.ty && staged.collation == live.collation {
-                value
-            } else {
-                dialect.convert(&value, live)
-            };
-            format!("{value} AS {}", dialect.quote(&live.name))
+            format!(
+                "{} AS {}",
+                dialect.carry(&dialect.quote(&staged.name), staged, live),
+                dialect.quote(&live.name)
+            )
+        };
+        // A given hash keeps its type, but must compare with history's.
+        let given_hash = |name: &str| {
+            let (staged, live) = stage.find(name).zip(history.shape.find(name))?;
+            Some(as_stored(&(staged, &Column { ty: staged.ty.clone(), ..live.clone() })))
         };
         let source: Vec<String> =
-            pairs.iter().map(as_stored).chain(given(KEY_HASH)).chain(given(ROW_HASH)).collect();
+            pairs.iter().map(as_stored).chain(given_hash(KEY_HASH)).chain(given_hash(ROW_HASH)).collect();
         let source = format!("(SELECT {} FROM {}) s", source.join(", "), dialect.table(&stage.name));
         let select = format!(
             "{}, {key_hash} AS {KEY}, {row_hash} AS {HASH}, {} AS {BLOCKED}, {order} AS {ORDER}",

@@ -12,16 +12,41 @@ pub struct Column {
     pub identity: bool,
     pub computed: bool,
     pub collation: Option<String>,
+    /// Of `char`, `varchar` and `text`.
+    pub code_page: Option<i64>,
 }
 
 impl Column {
     pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
         let name = name.into();
-        Self { name, ty, id: None, nullable: true, identity: false, computed: false, collation: None }
+        Self {
+            name,
+            ty,
+            id: None,
+            nullable: true,
+            identity: false,
+            computed: false,
+            collation: None,
+            code_page: None,
+        }
     }
 
     pub fn required(self) -> Self {
         Self { nullable: false, ..self }
+    }
+
+    /// Whether it has every letter of a column of another code page. The server would turn one that
+    /// it lacks into `?` without a word.
+    pub fn holds_letters(&self, ty: &SqlType, code_page: Option<i64>) -> bool {
+        const UTF_8: i64 = 65_001;
+        match (self.code_page, code_page) {
+            (Some(own), Some(other)) if own != other => {
+                // A letter of one byte takes up to three in UTF-8.
+                let (room, length) = (self.ty.text_length().flatten(), ty.text_length().flatten());
+                own == UTF_8 && room.is_none_or(|room| length.is_some_and(|length| room >= 3 * length))
+            }
+            _ => true,
+        }
     }
 
     /// Whether an INSERT may give it a value.

@@ -78,7 +78,7 @@ impl<'a> Saver<'a> {
                 (FileSink::create(lake, &path, footer, sample).await?, blake3::Hasher::new());
             while let Some(rows) = waiting.take_if(|_| sink.rows() < most_rows && sink.bytes() < most_bytes) {
                 digest_into(&mut fetched, &rows);
-                sink = sink.write(rows).await?;
+                sink.write(&rows).await?;
                 waiting = batches.recv().await;
             }
             let (seal, mut read_back) = (sink.finish(lake).await?, blake3::Hasher::new());

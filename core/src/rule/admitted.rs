@@ -71,17 +71,16 @@ fn held_rows(dialect: &dyn Dialect, history: &History, stage: &Shape, blocked: &
         return None;
     }
     let versions = Versions::of(&history.table, dialect)?;
-    let in_both =
-        |name: &str| stage.find(name).and(history.shape.find(name)).map(|column| dialect.quote(&column.name));
-    let key: Option<Vec<String>> = history.table.key.iter().map(|name| in_both(name)).collect();
-    let key = key.filter(|key| !key.is_empty()).or_else(|| in_both(KEY_HASH).map(|hash| vec![hash]))?;
+    let equal = |name: &str| {
+        let (staged, live) = stage.find(name).zip(history.shape.find(name))?;
+        let value = dialect.carry(&format!("s.{}", dialect.quote(&staged.name)), staged, live);
+        Some(format!("{value} = h.{}", dialect.quote(&live.name)))
+    };
+    let key: Option<Vec<String>> = history.table.key.iter().map(|name| equal(name)).collect();
     let same_key =
-        key.iter().map(|column| format!("s.{column} = h.{column}")).collect::<Vec<_>>().join(" AND ");
+        key.filter(|key| !key.is_empty()).map(|key| key.join(" AND ")).or_else(|| equal(KEY_HASH))?;
     let value = |column: &Column| match history.shape.find(&column.name) {
-        Some(live) if live.ty == column.ty && live.collation == column.collation => {
-            format!("h.{}", dialect.quote(&live.name))
-        }
-        Some(live) => dialect.convert(&format!("h.{}", dialect.quote(&live.name)), column),
+        Some(live) => dialect.carry(&format!("h.{}", dialect.quote(&live.name)), live, column),
         None => dialect.convert("NULL", column),
     };
     let staged = format!("SELECT 1 FROM {} s WHERE {same_key}", dialect.table(&stage.name));

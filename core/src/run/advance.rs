@@ -95,6 +95,7 @@ impl Engine {
         }
         session.change(&mut run, |run| run.alive_until = alive_until).await?;
         session.commit().await?;
+        drop(session);
         for task in &started {
             self.send(task, Duration::ZERO).await?;
         }
@@ -165,7 +166,8 @@ impl Engine {
             }
             _ => tracing::info!(run = %id, event = "run-ended", "the {} run ended: {state}", run.kind),
         }
-        self.run_ended.notify_waiters();
+        drop(session);
+        self.run_ended.notify_one();
         Ok(())
     }
 }

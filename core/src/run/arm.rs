@@ -13,6 +13,14 @@ use crate::{Error, Result};
 
 const API_VERSION: &str = "2021-11-01";
 
+const LASTING_CONFLICTS: [&str; 5] = [
+    "CurrentMemoryUsageExceedsSkuQuota",
+    "ServerDisabled",
+    "ServerDtuQuotaExceeded",
+    "SubscriptionDisabled",
+    "UnableToAlterDatabaseInReplication",
+];
+
 pub struct ResourceManager {
     database: Url,
     credential: Credential,
@@ -64,7 +72,10 @@ impl ResourceManager {
         let refusal = format!("Resource Manager answered {status}: {}", message(&body));
         match status.as_u16() {
             200..300 => Ok(Answer { status, operation, body }),
-            // 409 is another operation on the database that has yet to end.
+            409 if LASTING_CONFLICTS.iter().any(|code| body["error"]["code"] == *code) => {
+                Err(Error::failed(refusal))
+            }
+            // Any other 409 is an operation on the database that has yet to end.
             408 | 409 | 429 | 500.. => Err(Error::transient(refusal)),
             401 | 403 => Err(Error::failed(format!(
                 "{refusal}; let the identity write the database, and read its operations in the resource group"

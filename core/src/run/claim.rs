@@ -56,7 +56,7 @@ impl Engine {
             _ => None,
         };
         if let Some((state, error)) = ending {
-            self.end_task(&mut session, &mut task, state, error).await?;
+            self.end_task(&mut session, &run, &mut task, state, error).await?;
             session.commit().await?;
             return self.advance(run.id).await.map(|()| None);
         }
@@ -93,10 +93,12 @@ impl Engine {
             (TaskState::Queued, task.turn + 1, self.expected_by(delay));
     }
 
-    /// Call it in a transaction that has locked the lease and then the task.
+    /// Call it in a transaction that has locked the lease and then the task. Read `run` before it:
+    /// whoever locks a run goes on to read its tasks.
     pub(super) async fn end_task(
         &self,
         session: &mut Session,
+        run: &Run,
         task: &mut Task,
         state: TaskState,
         error: Option<String>,
@@ -115,19 +117,18 @@ impl Engine {
             return Ok(());
         }
         let error = Some(error.unwrap_or_else(|| "cancelled".to_owned()));
-        let (run, table): (Run, UsedTable) =
-            (session.get(task.run).await?, session.get(task.table_id).await?);
+        let table: UsedTable = session.get(task.table_id).await?;
         match run.kind {
             RunKind::Load => {
                 session
-                    .add(&crate::control::Load { error: error.clone(), ..load::log_entry(&run, &table, now) })
+                    .add(&crate::control::Load { error: error.clone(), ..load::log_entry(run, &table, now) })
                     .await?
             }
             RunKind::Rollback => {
                 session
                     .add(&crate::control::Rollback {
                         error: error.clone(),
-                        ..rollback::log_entry(&run, &table, now)
+                        ..rollback::log_entry(run, &table, now)
                     })
                     .await?
             }
@@ -159,16 +160,16 @@ impl Engine {
         reason: &str,
         is_lost: impl Fn(&Task) -> bool,
     ) -> Result<()> {
-        let mut session = self.context.transaction().await?;
-        if let Some(seen) =
-            session.find::<Task>(filter("TaskId = @P1 AND RunId = @P2").bind(id).bind(run)).await?
-        {
-            session.lock::<Lease>(seen.table_id).await?;
-            let mut task: Task = session.lock(id).await?;
-            if task.state.is_in_flight() && is_lost(&task) {
-                let error = task.error.as_ref().map_or(reason.to_owned(), |last| format!("{reason}: {last}"));
-                self.end_task(&mut session, &mut task, TaskState::Failed, Some(error)).await?;
-            }
+        let mut session = self.context.session().await?;
+        let seen = session.find::<Task>(filter("TaskId = @P1 AND RunId = @P2").bind(id).bind(run)).await?;
+        let Some(seen) = seen else { return Ok(()) };
+        let run: Run = session.get(run).await?;
+        session.begin().await?;
+        session.lock::<Lease>(seen.table_id).await?;
+        let mut task: Task = session.lock(id).await?;
+        if task.state.is_in_flight() && is_lost(&task) {
+            let error = task.error.as_ref().map_or(reason.to_owned(), |last| format!("{reason}: {last}"));
+            self.end_task(&mut session, &run, &mut task, TaskState::Failed, Some(error)).await?;
         }
         session.commit().await
     }

@@ -45,7 +45,7 @@ impl Engine {
     /// Waits for a run to end, and is its sweeper meanwhile.
     pub async fn wait(&self, id: Uuid) -> Result<Run> {
         loop {
-            let ended = self.run_ended.notified();
+            tokio::time::timeout(LIFE / 4, self.run_ended.notified()).await.ok();
             let look = || async {
                 let run: Run = self.context.session().await?.get(id).await?;
                 if run.state == RunState::Running {
@@ -57,7 +57,6 @@ impl Engine {
             if run.state != RunState::Running {
                 return Ok(run);
             }
-            tokio::time::timeout(Duration::from_secs(2), ended).await.ok();
         }
     }
 }

@@ -117,6 +117,7 @@ impl Engine {
         self.log_workflow(&mut session, &run, StepLog::new("Start workflow").rows(new.tables.len() as i64))
             .await?;
         session.commit().await?;
+        drop(session);
         self.set_going(&run).await;
         Ok(run)
     }
@@ -191,6 +192,7 @@ impl Engine {
         )
         .await?;
         session.commit().await?;
+        drop(session);
         self.set_going(&run).await;
         Ok(run)
     }

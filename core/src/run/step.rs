@@ -97,7 +97,7 @@ impl Engine {
                         (TaskState::Succeeded, None)
                     }
                 };
-                self.end_task(&mut session, &mut task, state, error).await?;
+                self.end_task(&mut session, &job.run, &mut task, state, error).await?;
                 session.commit().await?;
                 drop(session);
                 return self.advance(task.run).await;
@@ -109,6 +109,7 @@ impl Engine {
         };
         session.change(&mut task, pass).await?;
         session.commit().await?;
+        drop(session);
         self.send(&task, delay).await
     }
 

@@ -125,12 +125,22 @@ impl Engine {
     }
 
     /// The tier to come back to: today's, or what it was before an earlier run left it raised.
-    async fn previous_tier(&self) -> Result<Option<String>> {
+    async fn previous_tier(&self, options: &RunOptions) -> Result<Option<String>> {
         let tier = self.tiers()?.read().await?;
         if tier.is_pooled {
             return Err(Error::failed(
                 "the database is in an elastic pool, which a tier of its own would take it out of; scale the pool instead",
             ));
+        }
+        let mut targets = options.running_tier.iter().chain(&options.revert_to_tier);
+        if let Some(target) =
+            targets.find(|target| target.starts_with("HS_") != tier.current.starts_with("HS_"))
+        {
+            return Err(Error::failed(format!(
+                "going from {} to {target} is a migration to or from Hyperscale, which a run could not take back; \
+                 name a tier of the same kind",
+                tier.current
+            )));
         }
         let last: Option<Run> = self
             .context
@@ -154,7 +164,7 @@ impl Engine {
             && !run.cancel_requested
             && run.error.is_none()
         {
-            match self.previous_tier().await {
+            match self.previous_tier(&run.options).await {
                 Ok(None) => return Ok(Readiness::Waiting),
                 Ok(previous) => {
                     run.previous_tier = previous;
@@ -169,7 +179,9 @@ impl Engine {
         if run.tier_state != TierState::Raising {
             return Ok(Readiness::Ready);
         }
-        let outcome = match run.options.running_tier.clone() {
+        // A change that is under way is seen to its end, so that the way back starts from a known tier.
+        let is_called_off = run.cancel_requested && run.tier_operation.is_none();
+        let outcome = match run.options.running_tier.clone().filter(|_| !is_called_off) {
             Some(target) => self
                 .steer(&run, &target)
                 .await

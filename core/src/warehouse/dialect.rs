@@ -66,6 +66,15 @@ pub trait Dialect: Send + Sync {
     /// The aggregate that counts beyond 2^31.
     fn count(&self) -> &'static str;
 
+    /// `expression`, a value of the column `from`, as one of `to`.
+    fn carry(&self, expression: &str, from: &Column, to: &Column) -> String {
+        // Typed xml cannot leave its database, and work tables lie in another.
+        match from.ty == to.ty && from.collation == to.collation && to.ty != SqlType::Xml {
+            true => expression.to_owned(),
+            false => self.convert(expression, to),
+        }
+    }
+
     fn read_all(&self, columns: &[Column]) -> String {
         columns.iter().map(|column| self.read(column)).collect::<Vec<_>>().join(", ")
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use deadpool::managed::{self, Metrics, Object, Pool, PoolError, RecycleError, RecycleResult};
+use deadpool::managed::{self, Metrics, Object, Pool, PoolError, QueueMode, RecycleError, RecycleResult};
 use tokio::sync::mpsc::{self, Sender};
 
 use super::{Connection, Dialect, Driver, FromValue, Row, Scope, Sql};
@@ -44,7 +44,7 @@ pub struct Warehouse {
 
 impl Warehouse {
     pub fn new(driver: Arc<dyn Driver>) -> Self {
-        let pool = Pool::builder(Connector(driver)).max_size(96).build();
+        let pool = Pool::builder(Connector(driver)).max_size(96).queue_mode(QueueMode::Lifo).build();
         Self { pool: pool.expect("a pool without timeouts needs no runtime") }
     }
 
@@ -62,20 +62,29 @@ impl Warehouse {
             PoolError::Backend(error) => error,
             other => Error::transient(other),
         })?;
-        Ok(Session { dialect: open.1, open: Some(open), unfinished: false, in_transaction: false })
+        Ok(Session { dialect: open.1, open: Some(open), is_spoilt: false, transaction: Transaction::None })
     }
 }
 
 pub struct Session {
     pub dialect: &'static dyn Dialect,
     open: Option<Object<Connector>>,
-    unfinished: bool,
-    in_transaction: bool,
+    /// Whether a call has failed or was abandoned.
+    is_spoilt: bool,
+    transaction: Transaction,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Transaction {
+    None,
+    Open,
+    /// The server may have rolled it back, and a further statement would then commit on its own.
+    InDoubt,
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if self.unfinished || self.in_transaction {
+        if self.is_spoilt || self.transaction != Transaction::None {
             drop(self.open.take().map(Object::take));
         }
     }
@@ -84,14 +93,18 @@ impl Drop for Session {
 /// Runs one call on the connection, and remembers if it failed or was abandoned.
 macro_rules! call {
     ($session:ident.$method:ident($($argument:expr),*)) => {{
-        let earlier = std::mem::replace(&mut $session.unfinished, true);
-        if earlier && $session.in_transaction {
-            // The server may have rolled back, and this call would then commit on its own.
-            return Err(Error::transient("an earlier statement of this transaction failed"));
-        }
+        let before = ($session.is_spoilt, $session.transaction);
+        $session.transaction = match $session.transaction {
+            Transaction::InDoubt => return Err(Error::transient("an earlier statement of this transaction failed")),
+            Transaction::Open => Transaction::InDoubt,
+            Transaction::None => Transaction::None,
+        };
+        $session.is_spoilt = true;
         let open = $session.open.as_mut().expect("present until dropped");
         let outcome = open.0.$method($($argument),*).await;
-        $session.unfinished = earlier || outcome.is_err();
+        if outcome.is_ok() {
+            ($session.is_spoilt, $session.transaction) = before;
+        }
         outcome
     }};
 }
@@ -169,7 +182,9 @@ impl Session {
 
     /// Dropping the session before [`Self::commit`] rolls back.
     pub async fn begin(&mut self) -> Result<()> {
-        self.in_transaction = true;
+        if self.transaction == Transaction::None {
+            self.transaction = Transaction::Open;
+        }
         self.batch(self.dialect.begin()).await
     }
 
@@ -183,7 +198,7 @@ impl Session {
 
     async fn end(&mut self, statement: &str) -> Result<()> {
         self.batch(statement).await?;
-        self.in_transaction = false;
+        self.transaction = Transaction::None;
         Ok(())
     }
 

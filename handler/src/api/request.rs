@@ -8,7 +8,8 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
-use tidemark_core::control::Context;
+use tidemark_core::control::{Context, UsedTable};
+use tidemark_core::model::TableName;
 use tidemark_core::run::{Caller, Engine};
 
 use super::guard::{self, Access, text};
@@ -91,6 +92,36 @@ impl<S: Send + Sync> FromRequestParts<S> for Named {
         let name = Path::from_request_parts(parts, state).await;
         name.map(|Path(name)| Self(name))
             .map_err(|rejection| Problem::new(rejection.status(), rejection.body_text()))
+    }
+}
+
+/// A table's name at the very end of a path.
+pub struct TableAtEnd(pub String);
+
+impl FromRequestParts<Arc<Service>> for TableAtEnd {
+    type Rejection = Problem;
+
+    /// The Functions host cuts a path at an encoded `#` or `?`, so what arrives may name another table.
+    async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Answer<Self> {
+        let Named(text) = Named::from_request_parts(parts, service).await?;
+        if !matches!(service.access, Access::Host { .. }) {
+            return Ok(Self(text));
+        }
+        let mut tables = UsedTable::list(&mut service.engine()?.context.session().await?).await?;
+        tables.retain(|table| table.target.contains(['#', '?']));
+        let cut = |table: &UsedTable| {
+            TableName::new(&table.target_schema, table.target.split(['#', '?']).next().unwrap_or_default())
+        };
+        match TableName::matching(&text, tables, cut).pop() {
+            None => Ok(Self(text)),
+            Some(table) => Err(Problem::new(
+                StatusCode::BAD_REQUEST,
+                format!(
+                    "this may mean {}, since the Functions host cuts a path at # or ?; use the page or the command line",
+                    table.name()
+                ),
+            )),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use tidemark_core::tables::{self, Saved, TableChange, TableDetail, TableSummary}
 use tidemark_core::{ErrorKind, health};
 
 use super::problem::Answer;
-use super::request::{Body, Call, Named};
+use super::request::{Body, Call, Named, TableAtEnd};
 use crate::app;
 
 /// All tables, with their live and archived rows
@@ -18,13 +18,13 @@ pub async fn list(call: Call) -> Answer<Json<Vec<TableSummary>>> {
 
 /// One table
 #[utoipa::path(get, path = "/api/tables/{table}", params(("table" = String, Path)), responses((status = 200, body = TableDetail)))]
-pub async fn show(call: Call, Named(table): Named) -> Answer<Json<TableDetail>> {
+pub async fn show(call: Call, TableAtEnd(table): TableAtEnd) -> Answer<Json<TableDetail>> {
     Ok(Json(tables::detail(call.context(), &table).await?))
 }
 
 /// Add a table, or change the options that the body names
 #[utoipa::path(put, path = "/api/tables/{table}", params(("table" = String, Path)), request_body = TableChange, responses((status = 200, body = Saved)))]
-pub async fn save(call: Call, Named(table): Named, body: Body<TableChange>) -> Answer<Json<Saved>> {
+pub async fn save(call: Call, TableAtEnd(table): TableAtEnd, body: Body<TableChange>) -> Answer<Json<Saved>> {
     let (context, change) = (call.context(), body.required()?);
     Ok(Json(match app::table(context, &table).await {
         Err(error) if error.kind == ErrorKind::NotFound => {

@@ -25,6 +25,21 @@ impl TSql {
         }
     }
 
+    async fn find_code_pages(&self, session: &mut Session, shapes: &mut [Shape]) -> Result<()> {
+        let mut known = HashMap::new();
+        for column in shapes.iter_mut().flat_map(|shape| &mut shape.columns) {
+            let Some(name) = column.collation.as_ref().filter(|_| column.ty.is_code_page_text()) else {
+                continue;
+            };
+            if !known.contains_key(name) {
+                let sql = format!("SELECT CAST(COLLATIONPROPERTY({}, 'CodePage') AS int)", self.text(name));
+                known.insert(name.clone(), session.scalar::<i64>(sql).await?);
+            }
+            column.code_page = known[name];
+        }
+        Ok(())
+    }
+
     /// Babelfish's `sys` views fold names to lower case; its INFORMATION_SCHEMA keeps them.
     async fn respell(&self, session: &mut Session, shapes: &mut [Shape]) -> Result<()> {
         let mut sql =
@@ -70,6 +85,7 @@ fn column_of(row: &Row, babelfish: bool) -> Result<Column> {
         nullable: row.get(9)?,
         identity: row.get(10)?,
         computed,
+        code_page: None,
     })
 }
 
@@ -101,6 +117,7 @@ impl Catalog for TSql {
         if self.babelfish && !shapes.is_empty() {
             self.respell(session, &mut shapes).await?;
         }
+        self.find_code_pages(session, &mut shapes).await?;
         Ok(shapes)
     }
 

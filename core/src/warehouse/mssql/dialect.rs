@@ -85,14 +85,16 @@ impl Dialect for TSql {
     }
 
     fn convert(&self, expression: &str, column: &Column) -> String {
-        // The collation comes first, so that it decides the code page.
-        let collate = column.collation.as_ref().filter(|_| expression != "NULL");
-        let collate = collate.map(|name| format!(" COLLATE {name}")).unwrap_or_default();
-        match &column.ty {
+        match (&column.ty, column.collation.as_ref().filter(|_| expression != "NULL")) {
             // Style 1 keeps white space.
-            SqlType::Xml => format!("CONVERT(xml, {expression}, 1)"),
-            SqlType::RowVersion => format!("CAST({expression} AS binary(8))"),
-            ty => format!("CAST({expression}{collate} AS {ty})"),
+            (SqlType::Xml, _) => format!("CONVERT(xml, {expression}, 1)"),
+            (SqlType::RowVersion, _) => format!("CAST({expression} AS binary(8))"),
+            // The collation decides the code page. On anything but Unicode it would itself lose letters.
+            (ty, Some(collation)) => {
+                let unicode = SqlType::NVarChar(ty.text_length().flatten().filter(|length| *length <= 4000));
+                format!("CAST(CAST({expression} AS {unicode}) COLLATE {collation} AS {ty})")
+            }
+            (ty, None) => format!("CAST({expression} AS {ty})"),
         }
     }
 

@@ -53,22 +53,30 @@ fn stored_type(column: &LayoutColumn, stored: Stored) -> SqlType {
 
 pub fn openrowset(dialect: &TSql, source: &LakeSource<'_>) -> LakeScan {
     let (mut fields, mut values) = (Vec::new(), Vec::new());
-    let mut field = |name: &str, ty: SqlType| {
-        fields.push(format!("{} {ty}", dialect.quote(name)));
-        format!("r.{}", dialect.quote(name))
+    let mut field = |at: usize, ty: SqlType| {
+        let name = source.layout.schema.field(at).name();
+        let is_regular = name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        // Binding by name is documented only for regular identifiers.
+        let (name, ordinal) = match is_regular {
+            true => (dialect.quote(name), String::new()),
+            false => (format!("[tidemark_{}]", at + 1), format!(" {}", at + 1)),
+        };
+        fields.push(format!("{name} {ty}{ordinal}"));
+        format!("r.{name}")
     };
-    for (column, place) in source.layout.columns.iter().zip(&source.layout.stored) {
-        let mut value = field(&column.name, stored_type(column, place.stored));
-        if let Some(digit) = column.digit_column() {
+    for (at, (column, place)) in source.layout.columns.iter().zip(&source.layout.stored).enumerate() {
+        let mut value = field(at, stored_type(column, place.stored));
+        if let Some(digit) = place.digit {
             let fine = if place.stored == Stored::Time { SqlType::Time(7) } else { SqlType::DateTime2(7) };
             value = format!(
                 "DATEADD(nanosecond, 100 * {}, CAST({value} AS {fine}))",
-                field(&digit, SqlType::TinyInt)
+                field(digit, SqlType::TinyInt)
             );
         }
-        if let Some(offset) = column.offset_column() {
+        if let Some(offset) = place.offset {
             value =
-                format!("SWITCHOFFSET(TODATETIMEOFFSET({value}, 0), {})", field(&offset, SqlType::SmallInt));
+                format!("SWITCHOFFSET(TODATETIMEOFFSET({value}, 0), {})", field(offset, SqlType::SmallInt));
         }
         if column.ty == SqlType::DateTime {
             // Live rows reach a widened column from 1/300 s steps, and so must these.
@@ -78,9 +86,10 @@ pub fn openrowset(dialect: &TSql, source: &LakeSource<'_>) -> LakeScan {
     }
     let (name, pattern, files) =
         (data_source(source.location), source.pattern.replace('\'', "''"), source.files);
+    // By default up to ten rows that cannot be converted would be left out.
     let scan = |fields: &[String]| {
         format!(
-            "OPENROWSET(BULK '{pattern}', DATA_SOURCE = '{name}', FORMAT = 'PARQUET')\n  WITH ({}) AS r\n\
+            "OPENROWSET(BULK '{pattern}', DATA_SOURCE = '{name}', FORMAT = 'PARQUET', MAXERRORS = 0)\n  WITH ({}) AS r\n\
              WHERE r.filename() COLLATE DATABASE_DEFAULT IN (SELECT f.FileName {files})",
             fields.join(", ")
         )

@@ -26,7 +26,8 @@ use crate::format::{Layout, Rows};
 /// Each wait for the server. A large delete on a small tier is slow, but it does answer.
 const STATEMENT_SECONDS: u32 = 4 * 3600;
 const CONNECT_SECONDS: u32 = 30;
-const PACKET_BYTES: u16 = 32_256;
+/// SQL Server takes at most 16,383 on an encrypted connection.
+const PACKET_BYTES: u16 = 16_000;
 
 pub struct SqlServer(address::Address);
 
