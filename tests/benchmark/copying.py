@@ -6,9 +6,10 @@ from pathlib import Path
 from statistics import median
 
 from harness import RELEASE, measure, peer, print_heading, print_row, scratch_database, sql, tidemark
-from tables import CUSTOMER, DOCUMENT, OLD, SPARSE, create_history
+from tables import CUSTOMER, DOCUMENT, OLD, SPARSE, Columns, create_history
 
 PEERS = ["mssql-python", "arrow-odbc", "ConnectorX"]
+HEADING = ["Table", "Client", "Wall s", "CPU s", "Peak MB", "File MB"]
 REPEATS = 3
 TABLES = [
     ("Narrow", CUSTOMER, 1_000_000, 1),
@@ -38,40 +39,31 @@ def medians(runs: list[list[float]]) -> list[float]:
     return [median(figure) for figure in zip(*runs)]
 
 
+def compare_on(name: str, columns: Columns, rows: int, one_in: int, peers: list[str]) -> None:
+    with scratch_database() as folder:
+        tidemark("init")
+        create_history(name, columns, rows, one_in)
+        tidemark("table", "add", name, "--mode", "closed", "--retention", "1y")
+        runs: dict[str, list[list[float]]] = {client: [] for client in ["Tidemark", *peers]}
+        drains = []
+        for _ in range(REPEATS):
+            drains.append(float(measure(str(RELEASE / "examples/drain"), f"ODS.{name}", OLD).output))
+            for client, results in runs.items():
+                results.append(export(client, name, rows // one_in, folder))
+    for client, results in runs.items():
+        print_row(name, client, *medians(results))
+    own, best = medians(runs["Tidemark"]), map(min, zip(*(medians(runs[client]) for client in peers)))
+    print_row(name, "Draining only", median(drains), "", "", "")
+    print_row(name, "**Tidemark / best peer**", *(mine / theirs for mine, theirs in zip(own, best)))
+
+
 def compare() -> None:
-    print_heading(["Table", "Client", "Wall s", "CPU s", "Peak MB", "File MB"])
-    for name, columns, rows, one_in in TABLES:
-        with scratch_database() as folder:
-            tidemark("init")
-            create_history(name, columns, rows, one_in)
-            tidemark("table", "add", name, "--mode", "closed", "--retention", "1y")
-            runs: dict[str, list[list[float]]] = {client: [] for client in ["Tidemark", *PEERS]}
-            drains = []
-            for _ in range(REPEATS):
-                drains.append(float(measure(str(RELEASE / "examples/drain"), f"ODS.{name}", OLD).output))
-                for client, results in runs.items():
-                    results.append(export(client, name, rows // one_in, folder))
-        for client, results in runs.items():
-            print_row(name, client, *medians(results))
-        own, best = medians(runs["Tidemark"]), map(min, zip(*(medians(runs[client]) for client in PEERS)))
-        print_row(name, "**Tidemark / best peer**", *(mine / theirs for mine, theirs in zip(own, best)))
-        print_row(
-            name,
-            "Draining only",
-            f"{median(drains):.2f} (Tidemark {own[0] / median(drains):.2f} x)",
-            "",
-            "",
-            "",
-        )
+    print_heading(HEADING)
+    for table in TABLES:
+        compare_on(*table, PEERS)
 
 
 def growth() -> None:
-    print_heading(["Rows copied", "Wall s", "CPU s", "Peak MB", "File MB"])
-    for rows in [1_000_000, 10_000_000]:
-        with scratch_database() as folder:
-            tidemark("init")
-            create_history("Narrow", CUSTOMER, rows)
-            tidemark("table", "add", "Narrow", "--mode", "closed", "--retention", "1y")
-            print_row(
-                f"{rows:,}", *medians([export("Tidemark", "Narrow", rows, folder) for _ in range(REPEATS)])
-            )
+    """Ten times the rows of Narrow, beside the fastest peer."""
+    print_heading(HEADING)
+    compare_on("Tenfold", CUSTOMER, 10_000_000, 1, PEERS[:1])

@@ -90,6 +90,7 @@ def roll_back_latest(origin: str | None, name: str) -> float:
 def load_and_roll_back(origin: str | None, name: str, rows: int) -> Times:
     create_loadable(name, rows)
     tidemark("load", name)
+    refresh_statistics(f"ODS.{name}")
     stage(name, 300, 0, 2)
     tidemark("load", name)
     times = {"Rollback of 300": roll_back_latest(origin, name)}
@@ -107,11 +108,15 @@ def bare_load(stamp: str) -> float:
     )
     statements = [
         f"SELECT {DATA}, {hashes} INTO #batch FROM STAGE.Plain",
-        f"UPDATE ODS.Plain SET ETL_EndDate = '{stamp}', IsCurrent = 0 WHERE IsCurrent = 1 "
-        "AND EXISTS (SELECT 1 FROM #batch WHERE k = KeyHash AND r <> RowHash)",
-        f"INSERT INTO ODS.Plain ({DATA}, KeyHash, RowHash, ETL_Date, ETL_EndDate, Delta, IsCurrent) "
-        f"SELECT {DATA}, k, r, '{stamp}', '2999-01-01', 'N', 1 FROM #batch "
-        "WHERE NOT EXISTS (SELECT 1 FROM ODS.Plain WHERE KeyHash = k AND IsCurrent = 1)",
+        (
+            f"UPDATE ODS.Plain SET ETL_EndDate = '{stamp}', IsCurrent = 0 FROM #batch "
+            "WHERE IsCurrent = 1 AND k = KeyHash AND r <> RowHash"
+        ),
+        (
+            f"INSERT INTO ODS.Plain ({DATA}, KeyHash, RowHash, ETL_Date, ETL_EndDate, Delta, IsCurrent) "
+            f"SELECT {DATA}, k, r, '{stamp}', '2999-01-01', 'N', 1 FROM #batch "
+            "WHERE NOT EXISTS (SELECT 1 FROM ODS.Plain WHERE KeyHash = k AND IsCurrent = 1)"
+        ),
         "SELECT MAX(ModifiedAt) FROM #batch",
         "DELETE FROM STAGE.Plain",
     ]
@@ -132,7 +137,7 @@ def bare_load_and_roll_back(rows: int, folder: Path) -> Times:
 
 
 def compare() -> None:
-    print_heading(["Operation", "Rows", "Command line s", "HTTP s", "Bare s", "Command line / bare"])
+    print_heading(["Operation", "Rows", "Command line s", "HTTP s", "Bare s", "Ratios to bare"])
     lines = defaultdict(list)
     for rows in SIZES:
         with scratch_database() as folder:
@@ -143,7 +148,8 @@ def compare() -> None:
             with served() as origin:
                 posted = archive_and_restore(origin, "C", rows) | load_and_roll_back(origin, "D", rows)
         for operation, seconds in typed.items():
-            beside = [bare[operation], seconds / bare[operation]] if operation in bare else ["", ""]
+            plain = bare.get(operation)
+            beside = [plain, f"{seconds / plain:.1f}, {posted[operation] / plain:.1f}"] if plain else ["", ""]
             lines[operation].append([f"{rows:,}", seconds, posted[operation], *beside])
     for operation, sizes in lines.items():
         for cells in sizes:

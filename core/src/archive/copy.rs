@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use super::{binding, facts, retire, rule_of, trial, view};
 use crate::control::{
-    ArchiveFile, ArchiveLayout, FileState, Job, Json, Outcome, Pause, Progress, Setting, Step, StepLog,
-    StepStatus, filter,
+    ArchiveFile, ArchiveLayout, FileState, Job, Json, Outcome, Pause, Progress, Step, StepLog, StepStatus,
+    filter,
 };
 use crate::format::{FORMAT_VERSION, FileSink, Footer, Layout, Rows};
 use crate::history::{History, typed_literal};
@@ -160,8 +160,7 @@ async fn stream(
 ) -> Result<Option<Pause>> {
     let context = job.context.clone();
     context.meter.expect(job.task.progress.rows_to_copy - job.task.rows_copied.unwrap_or_default());
-    let most_rows = job.settings.number(Setting::ArchiveFileRows)? as usize;
-    let most_bytes = (job.settings.number(Setting::ArchiveFileMegabytes)? as usize) << 20;
+    let (most_rows, most_bytes) = job.settings.file_limits()?;
     let (sender, mut receiver) = mpsc::channel(WAITING_BATCHES);
     // A task of its own, so that reading goes on while this one waits. It ends when this is dropped.
     let mut reader = tokio::task::JoinSet::new();

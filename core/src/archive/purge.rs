@@ -9,7 +9,6 @@ use crate::control::{ArchiveFile, FileState, Job, Outcome, Settings, Step, StepL
 use crate::format::{FileReader, Layout};
 use crate::history::History;
 use crate::lake::path;
-
 use crate::rule::{self, Rule};
 use crate::warehouse::{Act, Session};
 use crate::{Error, ErrorKind, Result};

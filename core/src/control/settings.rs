@@ -123,6 +123,12 @@ impl Settings {
         self.text(setting)?.parse().map_err(Error::failed)
     }
 
+    /// The rows and the bytes at which a file ends.
+    pub fn file_limits(&self) -> Result<(usize, usize)> {
+        let megabytes = self.number(Setting::ArchiveFileMegabytes)? as usize;
+        Ok((self.number(Setting::ArchiveFileRows)? as usize, megabytes << 20))
+    }
+
     pub fn purge_enabled(&self) -> Result<bool> {
         Ok(self.number(Setting::ArchivingPurgeEnabled)? == 1)
     }

@@ -90,7 +90,7 @@ fn files_use_only_what_azure_sql_reads() {
     let file = SerializedFileReader::new(bytes).unwrap();
     let column = file.metadata().row_group(0).column(0);
     assert_eq!(file.metadata().file_metadata().version(), 1);
-    assert_eq!(column.compression(), Compression::SNAPPY.into());
+    assert_eq!(column.compression(), Compression::SNAPPY);
     assert!(column.encodings().all(|it| matches!(it, Encoding::PLAIN | Encoding::RLE)));
 }
 

@@ -38,11 +38,11 @@ pub async fn merge(
     let table = dialect.table(&history.shape.name);
     let (key_hash, row_hash) = (dialect.quote(KEY_HASH), dialect.quote(ROW_HASH));
     let stamp_as = |at: usize| typed_literal(dialect, &stamp.into(), history.column(at));
-    let close = |condition: String| {
+    let close = |from: &str, condition: String| {
         let ending = history.set_end(dialect, validity, Some(&stamp_as(validity.to)));
-        format!("UPDATE {table} SET {ending} WHERE {} AND {condition}", versions.is_current(""))
+        format!("UPDATE {table} SET {ending}{from} WHERE {} AND {condition}", versions.is_current(""))
     };
-    let staged = format!("SELECT 1 FROM {work} w WHERE w.{KEY} = {table}.{key_hash}");
+    let same_key = format!("w.{KEY} = {table}.{key_hash}");
     // A live row in blocked space could never be loaded again, so it is neither closed nor erased.
     let unblocked = format!("{} = 0", block.flag());
     let mut merged = Merged::default();
@@ -52,14 +52,15 @@ pub async fn merge(
             merged.absent = session.execute(format!("DELETE FROM {table} WHERE {unblocked}")).await?
         }
         LoadType::Image | LoadType::Reload | LoadType::DeltaImage => {
-            let mut condition = format!("{unblocked} AND NOT EXISTS ({staged})");
+            let mut condition =
+                format!("{unblocked} AND NOT EXISTS (SELECT 1 FROM {work} w WHERE {same_key})");
             if let Some(delta) = Delta::of(history)?.filter(|_| load_type == LoadType::DeltaImage)
                 && let Some(mark) = delta.parse(history.table.watermark.as_deref())?
             {
                 let mark = delta.ordered(dialect, &typed_literal(dialect, &mark, delta.columns[0]));
                 condition += &format!(" AND {} >= {mark}", delta.of_row(dialect));
             }
-            merged.absent = session.execute(close(condition)).await?;
+            merged.absent = session.execute(close("", condition)).await?;
         }
         LoadType::Full | LoadType::Delta | LoadType::Additional => {}
     }
@@ -88,13 +89,17 @@ pub async fn merge(
 
     let always = matches!(load_type, LoadType::Reload | LoadType::Overwrite);
     let differs = if always { String::new() } else { format!(" AND w.{HASH} <> {table}.{row_hash}") };
-    let superseded =
-        session.execute(close(format!("EXISTS ({staged} AND w.{BLOCKED} = 0{differs})"))).await?;
+    let supersede = close(&format!(" FROM {work} w"), format!("{same_key} AND w.{BLOCKED} = 0{differs}"));
+    let superseded = session.execute(supersede).await?;
     let version = format!("SELECT 1 FROM {table} h WHERE h.{key_hash} = w.{KEY}");
     let has_no_current = format!(" AND NOT EXISTS ({version} AND {})", versions.is_current("h."));
     if superseded > 0 {
-        let just_closed =
-            format!(" AND EXISTS ({version} AND {} = {})", versions.end("h."), stamp_as(validity.to));
+        // In a CASE, so that the index on the end is not used: statistics expect no row with a new stamp.
+        let just_closed = format!(
+            " AND EXISTS ({version} AND CASE WHEN {} = {} THEN 1 ELSE 0 END = 1)",
+            versions.end("h."),
+            stamp_as(validity.to)
+        );
         merged.changed = session.execute(insert("D", just_closed + &has_no_current)).await?;
     }
     merged.new = session.execute(insert("N", has_no_current)).await?;

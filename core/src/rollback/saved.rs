@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
-use crate::control::{Job, Setting, UndoFile, UndoPart};
+use crate::control::{Job, UndoFile, UndoPart};
 use crate::format::{FORMAT_VERSION, FileReader, FileSink, Footer, Layout, Rows};
 use crate::lake::path;
 use crate::model::Shape;
@@ -65,8 +65,7 @@ impl<'a> Saver<'a> {
         mut batches: mpsc::Receiver<Rows>,
     ) -> Result<i64> {
         let (job, lake) = (self.job, &**self.job.context.lake()?);
-        let most_rows = job.settings.number(Setting::ArchiveFileRows)? as usize;
-        let most_bytes = (job.settings.number(Setting::ArchiveFileMegabytes)? as usize) << 20;
+        let (most_rows, most_bytes) = job.settings.file_limits()?;
         let (mut waiting, mut total) = (batches.recv().await, 0);
         while let Some(sample) = &waiting {
             let path = path::undo_file(

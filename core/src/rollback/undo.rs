@@ -9,10 +9,9 @@ use super::saved::expect_rows;
 use super::script::{Script, set_watermark};
 use crate::archive::Staged;
 use crate::clock::Timestamp;
-use crate::control::UsedTable;
 use crate::control::{
     Context, Job, Load, Outcome, Record, Rollback, RollbackStatus, StepLog, SurrogateKey, UndoFile, UndoPart,
-    UndoRecord, filter,
+    UndoRecord, UsedTable, filter,
 };
 use crate::format::FileReader;
 use crate::history::History;

@@ -89,9 +89,11 @@ impl RunStatus {
             .iter()
             .flatten()
             .find_map(|task| Some(format!("{}: {}", task.table, task.error.as_ref()?)));
-        let more = (self.tables_failed > 1)
-            .then(|| format!(" (and {} more tables)", self.tables_failed - 1))
-            .unwrap_or_default();
+        let more = if self.tables_failed > 1 {
+            format!(" (and {} more tables)", self.tables_failed - 1)
+        } else {
+            Default::default()
+        };
         match self.state {
             RunState::Failed => self.error.clone().or(first.map(|first| first + &more)),
             RunState::Cancelled => Some("the run was cancelled".to_owned()),

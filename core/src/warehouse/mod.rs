@@ -5,6 +5,7 @@ mod dialect;
 mod hazard;
 mod mssql;
 mod pool;
+mod session;
 mod sqlite;
 mod table;
 
@@ -17,7 +18,8 @@ pub use catalog::{Catalog, Index, Scope, Size};
 pub use dialect::{Dialect, LakeScan, LakeSource};
 pub use hazard::{Act, Hazard};
 pub use mssql::TSql;
-pub use pool::{Session, Warehouse, with_retries};
+pub use pool::{Warehouse, with_retries};
+pub use session::Session;
 pub use table::{FromValue, Row, Table};
 
 use crate::Result;

@@ -136,7 +136,8 @@ impl Dialect for TSql {
         let collate = if self.babelfish { "" } else { " COLLATE DATABASE_DEFAULT" };
         let parts: Vec<String> = parts.iter().map(|part| format!("({part}){collate}")).collect();
         let groups: Vec<String> = parts.chunks(CONCAT_ARGUMENTS).map(concat).collect();
-        format!("HASHBYTES('SHA2_512', {})", groups.join(" + "))
+        // Left as varbinary(8000), it would make every sort and join ask for that much memory a row.
+        format!("CAST(HASHBYTES('SHA2_512', {}) AS varbinary(64))", groups.join(" + "))
     }
 
     fn json_object(&self, members: &[(String, String)]) -> String {
@@ -214,8 +215,9 @@ impl Dialect for TSql {
         format!("SELECT {columns} INTO {} FROM {from}", self.work_table(name))
     }
 
-    fn index_work(&self, _: &str, _: &str) -> Option<String> {
-        None
+    fn index_work(&self, name: &str, column: &str) -> Option<String> {
+        // SQL Server makes statistics of a work table by itself, and then joins it by hashing.
+        self.babelfish.then(|| format!("CREATE INDEX IX_{column} ON {} ({column})", self.work_table(name)))
     }
 
     fn object_named(&self, name: &TableName) -> String {

@@ -4,11 +4,13 @@
 mod address;
 mod catalog;
 mod connection;
+mod decoder;
 mod dialect;
 mod export;
 mod failure;
 mod hazards;
 mod lake_scan;
+mod values;
 mod wire;
 
 use std::sync::Arc;

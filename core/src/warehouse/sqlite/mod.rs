@@ -125,7 +125,7 @@ fn prepare<'a>(db: &'a rusqlite::Connection, sql: &Sql) -> Result<Statement<'a>>
 }
 
 fn collect(statement: &mut Statement<'_>) -> Result<Table> {
-    let columns: Vec<String> = statement.column_names().into_iter().map(Into::into).collect();
+    let columns: Vec<String> = statement.column_names().map(Into::into).collect();
     let (mut rows, mut found) = (Vec::new(), statement.raw_query());
     while let Some(row) = found.next()? {
         let value = |at: usize| {
