@@ -52,8 +52,8 @@ async fn awkward_names_go_all_the_way_round(world: World) {
         let file = world.catalogue(&table, tidemark_core::control::FileState::Purged).await.remove(0);
         assert_eq!(file.path.split('/').count(), 7, "{}", file.path);
         folders.insert(file.path.rsplit_once('/').unwrap().0.to_lowercase());
-        // Babelfish's SET IDENTITY_INSERT splits a quoted name at its dots.
-        if name.contains('.') && world.backend == Backend::TSql && world.is_babelfish().await {
+        // Babelfish's SET IDENTITY_INSERT splits a quoted name at its dots and spaces.
+        if name.contains(['.', ' ']) && world.backend == Backend::TSql && world.is_babelfish().await {
             continue;
         }
         world.roll_back(&table, json!({ "beforeLoad": load["id"] })).await;

@@ -97,6 +97,10 @@ async fn a_dbt_snapshot_is_adopted(world: World) {
     world.set("Snap", json!({ "timeBasis": "load", "openValue": "NULL" })).await;
     world.roll_back("Snap", request).await;
     assert_eq!(world.history("Snap", "dbt_scd_id, dbt_valid_to").await, ["C|NULL", "a|NULL", "b|NULL"]);
+
+    assert_says(world.try_set("Snap", json!({ "openValue": "31.12.9999" })).await.unwrap_err(), "year first");
+    world.set("Snap", json!({ "openValue": "9999/12/31 00:00:00" })).await;
+    assert_eq!(world.table("Snap").await.open_value.unwrap(), "9999-12-31 00:00:00");
 }
 
 async fn a_row_id_must_be_unique(world: World) {

@@ -107,7 +107,8 @@ impl Value<'_> {
                 trimmed.parse().ok().filter(|value: &f64| value.is_finite()).map(Value::Float)
             }
             SqlType::Guid => trimmed.parse().ok().map(Value::Guid),
-            SqlType::DateText => time().map(|_| Value::from(text)),
+            // As typed, since SQLite's dates are text, but in a form that its date functions read.
+            SqlType::DateText => time().map(|_| trimmed.replace('/', "-").into()),
             SqlType::Date => time().map(|time| time.date_naive().into()),
             SqlType::Time(_) => NaiveTime::parse_from_str(trimmed, "%H:%M:%S%.f")
                 .ok()
@@ -119,7 +120,8 @@ impl Value<'_> {
             _ if ty.is_date() => time().map(|time| time.to_utc().into()),
             _ => ty.decimal_digits().and_then(|(_, scale)| parse_decimal(trimmed, scale)),
         };
-        value.ok_or_else(|| Error::invalid(format!("'{text}' is not a value of type {ty}")))
+        let remedy = if ty.is_date() { "; write it year first, as 2999-01-31 00:00:00" } else { "" };
+        value.ok_or_else(|| Error::invalid(format!("'{text}' is not a value of type {ty}{remedy}")))
     }
 
     /// Decimals are strings, since JSON's numbers would round them.

@@ -76,7 +76,7 @@ impl Draft {
         change.apply_renames(&mut earlier)?;
         Layout::of(&shape)?;
         respell(&mut table, &shape)?;
-        check_versions(&table, &shape)?;
+        check_versions(&mut table, &shape)?;
         check_remapping(session, &earlier, &table, &shape).await?;
         if table.valid_to != earlier.valid_to && table.open_value.is_none() && change.open_value.is_none() {
             table.open_value = find_open_value(session, &table, &shape).await?;
@@ -124,15 +124,15 @@ fn respell(table: &mut UsedTable, shape: &Shape) -> Result<()> {
     Ok(())
 }
 
-fn check_versions(table: &UsedTable, shape: &Shape) -> Result<()> {
+fn check_versions(table: &mut UsedTable, shape: &Shape) -> Result<()> {
     match (&table.valid_from, &table.valid_to, &table.current_flag) {
         (None, None, None) => Ok(()),
         (Some(from), Some(to), flag) if from != to => {
             shape.date_column(from, "valid-from")?;
             let to = shape.date_column(to, "valid-to")?;
-            table.open_value.iter().try_for_each(|text| {
-                Value::parse(text, &to.ty).map(drop).map_err(|error| error.within("--open-value"))
-            })?;
+            if let Some(text) = &mut table.open_value {
+                *text = Value::parse(text, &to.ty).map_err(|error| error.within("--open-value"))?.to_string();
+            }
             match flag.as_ref().map(|flag| shape.column(flag)).transpose()? {
                 Some(flag) if !flag.ty.is_integer() => Err(Error::invalid(format!(
                     "the current flag must hold 1 and 0, but {} is {}; leave --current-flag out",

@@ -17,7 +17,7 @@ use crate::format::{Layout, Rows, RowsBuilder};
 use crate::warehouse::{Table, receiver_gone};
 use crate::{Error, Result};
 
-async fn start(address: &Address, sql: &str) -> Result<TdsClient> {
+pub async fn open(address: &Address) -> Result<TdsClient> {
     let mut context = ClientContext::default();
     context.database = address.database.clone();
     context.application_name = "Tidemark".to_owned();
@@ -42,9 +42,13 @@ async fn start(address: &Address, sql: &str) -> Result<TdsClient> {
         }
     }
     let source = format!("tcp:{},{}", address.host, address.port);
-    let mut client = Box::pin(TdsConnectionProvider {}.create_client(context, &source, None)).await?;
+    Ok(Box::pin(TdsConnectionProvider {}.create_client(context, &source, None)).await?)
+}
+
+/// Returns whether the statement has a result.
+async fn start(client: &mut TdsClient, sql: &str) -> Result<bool> {
     in_time(async { Ok(client.execute(sql.to_owned(), ExecuteOptions::default()).await?) }).await?;
-    Ok(client)
+    Ok(client.on_rows() || client.advance_to_rows().await?)
 }
 
 /// The driver's own timeout would read the clock twice a row.
@@ -65,10 +69,9 @@ async fn fill(client: &mut TdsClient, decoder: &mut Decoder<RowsBuilder>) -> Res
     Ok(false)
 }
 
-pub async fn stream(address: &Address, sql: &str, layout: Arc<Layout>, out: Sender<Rows>) -> Result<()> {
-    let mut client = start(address, sql).await?;
+pub async fn stream(mut client: TdsClient, sql: &str, layout: Arc<Layout>, out: Sender<Rows>) -> Result<()> {
     let mut decoder = Decoder::new(RowsBuilder::new(layout));
-    if !client.on_rows() && !client.advance_to_rows().await? {
+    if !start(&mut client, sql).await? {
         return Err(Error::failed("the server sent no result"));
     }
     let mut has_more = true;
@@ -81,10 +84,9 @@ pub async fn stream(address: &Address, sql: &str, layout: Arc<Layout>, out: Send
     Ok(())
 }
 
-pub async fn last_result(address: &Address, sql: &str) -> Result<Table> {
-    let mut client = start(address, sql).await?;
+pub async fn last_result(mut client: TdsClient, sql: &str) -> Result<Table> {
     let mut table = Table::default();
-    let mut more = client.on_rows() || client.advance_to_rows().await?;
+    let mut more = start(&mut client, sql).await?;
     while more {
         let columns = client.get_metadata().iter().map(|column| column.column_name.clone()).collect();
         table = Table { columns, rows: Vec::new() };

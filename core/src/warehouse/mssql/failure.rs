@@ -1,6 +1,8 @@
 //! Sorts both drivers' errors into passing and lasting ones.
 
-use crate::Error;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::{Error, Result};
 
 /// Azure SQL's documented transient errors, deadlock (1205), lock timeout (1222), resource limits
 /// (10928, 10929) and a killed session (596).
@@ -23,6 +25,22 @@ fn server(number: u32, class: i32, message: &str) -> Error {
 
 pub fn lost(cause: impl std::fmt::Display) -> Error {
     Error::transient(format!("the connection to the warehouse failed: {cause}"))
+}
+
+/// A server that is starting, or a database in recovery, refuses logins as if they were wrong.
+#[derive(Default)]
+pub struct Logins {
+    has_worked: AtomicBool,
+}
+
+impl Logins {
+    /// Once a login has worked, its failure counts as passing.
+    pub fn judge<T>(&self, login: Result<T>) -> Result<T> {
+        match self.has_worked.fetch_or(login.is_ok(), Ordering::Relaxed) {
+            true => login.map_err(|error| Error::transient(error.message)),
+            false => login,
+        }
+    }
 }
 
 fn untrusted(cause: impl std::fmt::Display) -> Error {
@@ -72,5 +90,14 @@ mod tests {
         assert!(server(40613, 17, "not currently available").is_transient());
         assert!(server(1205, 13, "deadlock").is_transient());
         assert!(!server(207, 16, "Invalid column name").is_transient());
+    }
+
+    #[test]
+    fn a_login_is_retried_only_once_it_has_worked() {
+        let logins = Logins::default();
+        let refused = || logins.judge::<()>(Err(server(4060, 11, "Cannot open database"))).unwrap_err();
+        assert!(refused().is_permanent());
+        logins.judge(Ok(())).unwrap();
+        assert!(refused().is_transient());
     }
 }

@@ -31,26 +31,32 @@ const CONNECT_SECONDS: u32 = 30;
 /// SQL Server takes at most 16,383 on an encrypted connection.
 const PACKET_BYTES: u16 = 16_000;
 
-pub struct SqlServer(address::Address);
+pub struct SqlServer {
+    address: address::Address,
+    logins: failure::Logins,
+}
 
 impl SqlServer {
     pub fn new(connection_string: &str, identity: &Identity) -> Result<Self> {
-        address::Address::parse(connection_string, identity).map(Self)
+        Ok(Self {
+            address: address::Address::parse(connection_string, identity)?,
+            logins: Default::default(),
+        })
     }
 }
 
 #[async_trait]
 impl Driver for SqlServer {
     async fn connect(&self) -> Result<(Box<dyn Connection>, &'static dyn Dialect)> {
-        let (connection, dialect) = connection::open(&self.0).await?;
+        let (connection, dialect) = self.logins.judge(connection::open(&self.address).await)?;
         Ok((Box::new(connection), dialect))
     }
 
     async fn export(&self, sql: &str, layout: Arc<Layout>, out: Sender<Rows>) -> Result<()> {
-        export::stream(&self.0, sql, layout, out).await
+        export::stream(self.logins.judge(export::open(&self.address).await)?, sql, layout, out).await
     }
 
     async fn run_script(&self, sql: &str) -> Result<Table> {
-        export::last_result(&self.0, sql).await
+        export::last_result(export::open(&self.address).await?, sql).await
     }
 }
