@@ -4,6 +4,10 @@ from harness import refresh_statistics, sql
 
 OLD = "IsCurrent = 0 AND ETL_EndDate < '2020-01-01'"
 
+FRAMEWORK = "ETL_Date, ETL_EndDate, KeyHash, RowHash, Delta, IsCurrent"
+# A larger table repeats these rows, which is quicker to make.
+MOST_COMPUTED = 1_000_000
+
 # A column's name, its type, and its value in row n.
 Columns = list[tuple[str, str, str]]
 
@@ -58,5 +62,10 @@ def history_script(name: str, columns: Columns, rows: int, old_one_in: int = 1) 
 
 
 def create_history(name: str, columns: Columns, rows: int, old_one_in: int = 1) -> None:
-    sql(history_script(name, columns, rows, old_one_in))
+    sql(history_script(name, columns, min(rows, MOST_COMPUTED), old_one_in))
+    names = ", ".join(column for column, _, _ in columns) + f", {FRAMEWORK}"
+    for _ in range(MOST_COMPUTED, rows, MOST_COMPUTED):
+        sql(
+            f"INSERT INTO ODS.{name} ({names}) SELECT {names} FROM ODS.{name} WHERE {name}_RowID <= {MOST_COMPUTED}"
+        )
     refresh_statistics(f"ODS.{name}")

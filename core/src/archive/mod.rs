@@ -26,7 +26,7 @@ pub use staged::Staged;
 pub use successors::Successors;
 pub use verify::{Problem, ProblemKind, Verification, survey, verify, verify_step};
 
-use crate::control::{ArchiveFile, Job, Record, UsedTable};
+use crate::control::{ArchiveFile, Job, UsedTable};
 use crate::model::{TableName, same_name};
 use crate::rule::Rule;
 use crate::warehouse::{Dialect, Session};
@@ -67,12 +67,7 @@ impl Selection {
         if !asked.is_empty() && tables.is_empty() {
             return Err(Error::not_found(format!("no table fits {asked}; see `tidemark table list`")));
         }
-        let purged = format!(
-            "SELECT DISTINCT TableId FROM {} WHERE State = 'purged'",
-            ArchiveFile::table(session.dialect)
-        );
-        let purged: Vec<i64> =
-            session.query(purged).await?.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
+        let purged = ArchiveFile::tables_with_purged_rows(session).await?;
         tables.retain(|table| table.mode.is_some() || purged.contains(&table.id));
         if !asked.is_empty() && tables.is_empty() {
             return Err(Error::invalid(format!(

@@ -1,5 +1,7 @@
 //! The catalogue of archive files, and the memory of purges.
 
+use std::collections::HashSet;
+
 use uuid::Uuid;
 
 use super::{Json, Mode, filter};
@@ -50,6 +52,14 @@ record! {
 }
 
 impl ArchiveFile {
+    pub async fn tables_with_purged_rows(session: &mut Session) -> Result<HashSet<i64>> {
+        let sql = format!(
+            "SELECT DISTINCT TableId FROM {} WHERE State = 'purged'",
+            <Self as super::Record>::table(session.dialect)
+        );
+        session.query(sql).await?.iter().map(|row| row.get(0)).collect()
+    }
+
     pub async fn of_table(session: &mut Session, table_id: i64, state: FileState) -> Result<Vec<Self>> {
         session.select(filter("TableId = @P1 AND State = @P2").bind(table_id).bind(state)).await
     }

@@ -3,13 +3,42 @@
 mod files;
 mod table;
 
+use std::collections::HashSet;
+
+use futures::future::try_join_all;
+
 use crate::Result;
 use crate::archive::view;
 use crate::clock::Timestamp;
 use crate::control::install::Installation;
-use crate::control::{Context, Finding, Run, Setting, Settings, Severity, TierState, UsedTable, filter};
+use crate::control::{
+    ArchiveFile, Context, Finding, Mode, PurgeMemory, Run, Setting, Settings, Severity, TierState, UsedTable,
+    filter,
+};
 use crate::tables::Survey;
 use crate::warehouse::Session;
+
+const TABLES_WORTH_A_CONNECTION: usize = 50;
+
+/// What is read once for all tables.
+struct Known {
+    settings: Settings,
+    survey: Survey,
+    with_purged_rows: HashSet<i64>,
+    memory: Vec<PurgeMemory>,
+}
+
+impl Known {
+    async fn read(session: &mut Session, tables: &[UsedTable]) -> Result<Self> {
+        let only = Some(tables).filter(|tables| tables.len() == 1).map(|tables| tables[0].name());
+        Ok(Self {
+            settings: Settings::read(session).await?,
+            survey: Survey::take(session, only.as_ref()).await?,
+            with_purged_rows: ArchiveFile::tables_with_purged_rows(session).await?,
+            memory: session.select(filter("ArchivingMode = @P1").bind(Mode::Business)).await?,
+        })
+    }
+}
 
 /// Collects the findings of one table, or of the warehouse as a whole.
 struct Report<'a> {
@@ -55,29 +84,45 @@ pub async fn check(context: &Context) -> Result<Vec<Finding>> {
 /// Checks the warehouse and `tables`. Those not reached by `deadline` keep their earlier findings.
 pub async fn refresh(context: &Context, tables: &[UsedTable], deadline: Option<Timestamp>) -> Result<()> {
     let (mut session, now) = (context.session().await?, context.now());
-    let (settings, mut findings) = (Settings::read(&mut session).await?, Vec::new());
-    let only = Some(tables).filter(|tables| tables.len() == 1).map(|tables| tables[0].name());
-    let survey = Survey::take(&mut session, only.as_ref()).await?;
-    check_warehouse(&mut session, &settings, &mut Report { table: None, now, findings: &mut findings })
-        .await?;
-    let mut reached = 0;
+    let (known, mut findings) = (Known::read(&mut session, tables).await?, Vec::new());
+    let mut report = Report { table: None, now, findings: &mut findings };
+    check_warehouse(&mut session, &known.settings, &mut report).await?;
+    drop(session);
+
+    let lanes = known.settings.number(Setting::ArchiveTablesInFlight).unwrap_or(1) as usize;
+    let shares = tables.chunks(tables.len().div_ceil(lanes).max(TABLES_WORTH_A_CONNECTION));
+    let mut reached = Vec::new();
+    for (tables, found) in try_join_all(shares.map(|it| check_tables(context, &known, it, deadline))).await? {
+        reached.extend_from_slice(tables);
+        findings.extend(found);
+    }
+    files::check(context, &reached, &mut findings).await?;
+
+    let mut session = context.transaction().await?;
+    Installation::lock(&mut session).await?;
+    let ids: String = reached.iter().map(|table| format!(", {}", table.id)).collect();
+    session.remove::<Finding>(filter(format!("TableId IS NULL OR TableId IN (0{ids})"))).await?;
+    session.add_all(&findings).await?;
+    session.commit().await
+}
+
+/// Returns the tables that it reached, and their findings.
+async fn check_tables<'a>(
+    context: &Context,
+    known: &Known,
+    tables: &'a [UsedTable],
+    deadline: Option<Timestamp>,
+) -> Result<(&'a [UsedTable], Vec<Finding>)> {
+    let (mut session, mut findings, mut reached) = (context.session().await?, Vec::new(), 0);
     for table in tables.iter().take_while(|_| deadline.is_none_or(|deadline| context.now() <= deadline)) {
-        let mut report = Report { table: Some(table), now, findings: &mut findings };
-        match table::check(&mut session, &survey, &settings, table, &mut report).await {
+        let mut report = Report { table: Some(table), now: context.now(), findings: &mut findings };
+        match table::check(&mut session, known, table, &mut report).await {
             Err(error) if error.is_permanent() => report.add_error("table", &error),
             other => other?,
         }
         reached += 1;
     }
-    drop(session);
-    files::check(context, &tables[..reached], &mut findings).await?;
-
-    let mut session = context.transaction().await?;
-    Installation::lock(&mut session).await?;
-    let ids: String = tables[..reached].iter().map(|table| format!(", {}", table.id)).collect();
-    session.remove::<Finding>(filter(format!("TableId IS NULL OR TableId IN (0{ids})"))).await?;
-    session.add_all(&findings).await?;
-    session.commit().await
+    Ok((&tables[..reached], findings))
 }
 
 async fn check_warehouse(session: &mut Session, settings: &Settings, report: &mut Report<'_>) -> Result<()> {

@@ -1,22 +1,22 @@
 //! Checks of one table: its rule, its set-up, its view and its rows.
 
-use super::Report;
+use super::{Known, Report};
 use crate::Result;
 use crate::archive::view;
-use crate::control::{ArchiveFile, FileState, LoadType, Mode, Settings, Severity, UsedTable};
+use crate::control::{LoadType, Mode, PurgeMemory, Settings, Severity, UsedTable};
 use crate::format::Layout;
 use crate::history::{History, Versions};
-use crate::rule::{Block, Clause, Retention, Rule};
+use crate::rule::{Clause, Retention, Rule};
 use crate::tables::Survey;
 use crate::warehouse::{Act, Session};
 
 pub async fn check(
     session: &mut Session,
-    survey: &Survey,
-    settings: &Settings,
+    known: &Known,
     table: &UsedTable,
     report: &mut Report<'_>,
 ) -> Result<()> {
+    let Known { survey, settings, .. } = known;
     let history = match survey.shape(&table.name()) {
         Some(shape) => History::new(table, shape.clone())?,
         None => History::read(session, table).await?,
@@ -36,9 +36,10 @@ pub async fn check(
         check_rule(session, &history, report).await?;
         check_set_up(session, survey, &history, report);
     }
-    let purged = ArchiveFile::of_table(session, table.id, FileState::Purged).await?;
-    check_memory(session, &history, !purged.is_empty(), report).await?;
-    if !purged.is_empty() {
+    let has_archive = known.with_purged_rows.contains(&table.id);
+    let remembered: Vec<&PurgeMemory> = known.memory.iter().filter(|it| it.table_id == table.id).collect();
+    check_memory(session, &history, &remembered, has_archive, report).await?;
+    if has_archive {
         check_view(session, settings, &history, report).await?;
     }
     check_versions(session, &history, report).await
@@ -119,11 +120,11 @@ fn check_set_up(session: &Session, survey: &Survey, history: &History, report: &
 async fn check_memory(
     session: &mut Session,
     history: &History,
+    remembered: &[&PurgeMemory],
     has_archive: bool,
     report: &mut Report<'_>,
 ) -> Result<()> {
     let (dialect, table, name) = (session.dialect, &history.table, &history.shape.name);
-    let remembered = Block::remembered(session, table).await?.remembered;
     if remembered.is_empty() {
         return Ok(());
     }
