@@ -7,6 +7,7 @@ use crate::support::*;
 tests!(both:
     rules_that_were_spoilt_in_sql, purge_memory, set_up, files_and_views, rows, every_run_refreshes_the_view_of_findings,
     the_audit_is_append_only;
+    sqlite: every_table_of_many_is_checked;
     tsql: the_purge_without_a_lake_location, permissions_and_snapshots,
 );
 
@@ -137,6 +138,16 @@ async fn every_run_refreshes_the_view_of_findings(world: World) {
         world.rows("SELECT [Process], [Copied rows] FROM [Monitoring].[vwLoads]").await,
         ["Archiving|2"]
     );
+}
+
+async fn every_table_of_many_is_checked(world: World) {
+    for number in 0..120 {
+        world.old_table(&format!("T{number}"), 1).await;
+    }
+    world.sql("UPDATE [LoadManagement].[UsedTables] SET ValidToColumn = 'Gone'").await;
+    assert_finds(&world, &["table"; 120]).await;
+    let tables = world.rows("SELECT COUNT(DISTINCT Target) FROM [Maintenance].[vwYresChecks]").await;
+    assert_eq!(tables, ["120"]);
 }
 
 async fn the_audit_is_append_only(world: World) {
