@@ -9,6 +9,7 @@ tests!(both:
     a_database_restored_to_before_a_purge, a_database_restored_to_before_a_restore, a_copy_of_production_changes_no_file,
     a_reseeded_table_gets_new_row_ids, a_renamed_table_keeps_its_archive, a_dropped_table_loses_no_file,
     a_file_deleted_by_hand_is_named, a_newer_tidemarks_database_is_left_alone, a_table_with_purged_rows_is_not_removed,
+    a_mistyped_lake_is_not_taken_for_lost_files,
 );
 
 /// Returns the statements that put the rows and the catalogue back as they are now.
@@ -160,4 +161,15 @@ async fn a_table_with_purged_rows_is_not_removed(world: World) {
     world.run(RunKind::Restore, "Old").await;
     world.cli(&["table", "remove", "Old"]).await;
     assert_eq!((world.cli_json(&["table", "list"]).await, world.count("[ODS].[Old]").await), (json!([]), 6));
+}
+
+async fn a_mistyped_lake_is_not_taken_for_lost_files(world: World) {
+    world.old_table("Old", 3).await;
+    world.enable_purge().await;
+    world.archive().await;
+    let other = tempfile::tempdir().unwrap();
+    for command in ["verify", "check"] {
+        let arguments = [command, "--lake", other.path().to_str().unwrap()];
+        assert_says(world.cli_fails(1, &arguments).await, "correct --lake");
+    }
 }

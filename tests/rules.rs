@@ -7,6 +7,7 @@ use crate::support::*;
 tests!(both:
     bad_rules_are_refused_with_their_remedy, the_cutoff_is_strict_and_null_never_matches,
     a_closed_clause_keeps_current_rows_and_a_legal_hold, a_business_clause_takes_a_unix_cutoff,
+    a_yyyymmdd_key_is_not_taken_for_a_time,
     a_dbt_snapshot_is_adopted, a_row_id_must_be_unique, a_delete_trigger_is_refused,
     init_leaves_a_users_table_alone, check_constraints_catch_bad_edits,
 );
@@ -23,6 +24,7 @@ async fn bad_rules_are_refused_with_their_remedy(world: World) {
         (json!({ "mode": "closed", "retention": "10" }), "10y"),
         (column("Nope"), "has no column 'Nope'; use one of"),
         (column("Amount"), "must be a date"),
+        (json!({ "loadType": "additional", "deltaColumn": "Note" }), "cannot be a watermark"),
         (column("etl_date"), "framework column"),
         (clause("business", "IsCurrent = 0"), "framework column"),
         (clause("business", "Id IN (SELECT 1)"), "--mode closed"),
@@ -64,6 +66,34 @@ async fn a_business_clause_takes_a_unix_cutoff(world: World) {
     let clause = "Unix < @cutoff_unix -- seconds\r\n";
     let options = json!({ "rowId": "Id", "mode": "business", "clause": clause, "retention": "365 DAY" });
     assert_eq!(facts(&world, options).await, ["2", "3"]);
+}
+
+async fn a_yyyymmdd_key_is_not_taken_for_a_time(world: World) {
+    let rule =
+        |clause: &str| json!({ "rowId": "Id", "mode": "business", "clause": clause, "retention": "7y" });
+    world.sql("CREATE TABLE [ODS].[Fact] (Id int PRIMARY KEY, DateKey int, Due date)").await;
+    assert_says(
+        world.try_add("Fact", rule("Id > 0 AND (DateKey) < @cutoff")).await.unwrap_err(),
+        "a date, with DateKey",
+    );
+    assert_says(world.try_add("Fact", rule("@cutoff_unix > Due")).await.unwrap_err(), "no number");
+
+    // An empty table does not show its unit, so the run looks again.
+    world.add("Fact", rule("DateKey < @cutoff_unix")).await;
+    world.sql("INSERT INTO [ODS].[Fact] (Id, DateKey) VALUES (1, 20100101), (2, 20250601)").await;
+    world.enable_purge().await;
+    assert_says(world.refused(RunKind::Archive, "Fact").await, "too small");
+    assert_says(world.cli_fails(1, &["check"]).await, "too small");
+    assert_says(world.try_set("Fact", json!({ "retention": "8y" })).await.unwrap_err(), "too small");
+    assert_eq!(world.count("[ODS].[Fact]").await, 2);
+
+    let as_date = match world.backend {
+        Backend::Sqlite => "printf('%d-%02d-%02d', DateKey / 10000, DateKey / 100 % 100, DateKey % 100)",
+        Backend::TSql => "CONVERT(date, CAST(DateKey AS char(8)), 112)",
+    };
+    world.set("Fact", json!({ "clause": format!("{as_date} < @cutoff") })).await;
+    world.archive().await;
+    assert_eq!(world.live("Fact", "Id").await, ["2"]);
 }
 
 async fn a_closed_clause_keeps_current_rows_and_a_legal_hold(world: World) {

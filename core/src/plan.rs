@@ -129,6 +129,10 @@ pub async fn plan(context: &Context, retention: Retention, prices: Prices) -> Re
         let checks = [Layout::of(shape).map(drop), Act::Delete.refuse(&shape.name, &survey.hazards)];
         let mut refusals: Vec<String> =
             checks.into_iter().filter_map(|check| check.err().map(|error| error.message)).collect();
+        for name in [&table.valid_from, &table.valid_to].into_iter().flatten() {
+            refusals
+                .extend(shape.date_column(name, "a version's start or end").err().map(|error| error.message));
+        }
         if table.row_id.is_empty() {
             refusals.push("it has no unique column to serve as row id; add an identity column".to_owned());
         }

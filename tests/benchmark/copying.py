@@ -35,6 +35,13 @@ def export(client: str, name: str, rows: int, folder: Path) -> list[float]:
     return [cost.wall, cost.cpu, cost.megabytes, sum(file.stat().st_size for file in files) / 2**20]
 
 
+def seconds_streaming() -> float:
+    """The latest copy alone, without the run's catalogue queries, count and health checks."""
+    latest = "(SELECT MAX([DateTime]) FROM Monitoring.LS_Trans WHERE Step = '{}')"
+    start, end = latest.format("Start archiving"), latest.format("Rows copied")
+    return float(sql(f"SELECT DATEDIFF(millisecond, {start}, {end}) AS ms")[0]["ms"]) / 1000
+
+
 def medians(runs: list[list[float]]) -> list[float]:
     return [median(figure) for figure in zip(*runs)]
 
@@ -45,14 +52,16 @@ def compare_on(name: str, columns: Columns, rows: int, one_in: int, peers: list[
         create_history(name, columns, rows, one_in)
         tidemark("table", "add", name, "--mode", "closed", "--retention", "1y")
         runs: dict[str, list[list[float]]] = {client: [] for client in ["Tidemark", *peers]}
-        drains = []
+        drains, streams = [], []
         for _ in range(REPEATS):
             drains.append(float(measure(str(RELEASE / "examples/drain"), f"ODS.{name}", OLD).output))
             for client, results in runs.items():
                 results.append(export(client, name, rows // one_in, folder))
+            streams.append(seconds_streaming())
     for client, results in runs.items():
         print_row(name, client, *medians(results))
     own, best = medians(runs["Tidemark"]), map(min, zip(*(medians(runs[client]) for client in peers)))
+    print_row(name, "Tidemark, streaming only", median(streams), "", "", "")
     print_row(name, "Draining only", median(drains), "", "", "")
     print_row(name, "**Tidemark / best peer**", *(mine / theirs for mine, theirs in zip(own, best)))
 

@@ -53,6 +53,19 @@ async fn own_identity(context: &Context) -> Result<Owner> {
     Ok(Owner { lake: installation.lake.unwrap_or_default(), warehouse })
 }
 
+fn other_lake(lake: &dyn Lake) -> Error {
+    Error::failed(format!(
+        "{} is not the lake that this database's files are in; correct --lake, or if the files were \
+         moved there, run `tidemark lake rebind`",
+        lake.location()
+    ))
+}
+
+/// Call it before reporting a file as missing: a lake that nobody owns was more likely mistyped.
+pub async fn refuse_unowned(lake: &dyn Lake) -> Result<()> {
+    read_owner(lake).await?.1.map(drop).ok_or_else(|| other_lake(lake))
+}
+
 /// Call it before changing the lake. An unowned lake is taken; returns this database's name.
 pub async fn claim(context: &Context) -> Result<String> {
     let (lake, me) = (&**context.lake()?, own_identity(context).await?);
@@ -62,12 +75,7 @@ pub async fn claim(context: &Context) -> Result<String> {
     match read_owner(lake).await?.1 {
         Some(owner) if owner == me => {}
         None if !has_files => write_owner(lake, 1, &me).await?,
-        None => {
-            return Err(Error::failed(format!(
-                "{location} is not the lake that this database's files are in; correct --lake, or if \
-                 the files were moved there, run `tidemark lake rebind`"
-            )));
-        }
+        None => return Err(other_lake(lake)),
         Some(owner) => {
             let theirs = if owner.warehouse == *here {
                 "an earlier database of the same name"

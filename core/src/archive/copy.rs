@@ -38,7 +38,7 @@ pub async fn copy(job: &mut Job) -> Result<Outcome> {
         }
     }
     let history = History::read(&mut session, &job.table).await?;
-    Rule::check(&history)?;
+    Rule::check_on_rows(&mut session, &history).await?;
     let layout = Layout::of(&history.shape)?;
     drop(session);
     let warehouse = binding::claim(&job.context).await?;
@@ -73,7 +73,8 @@ async fn count(job: &Job, session: &mut Session, rule: &Rule) -> Result<i64> {
     match session.count(&rule.rows_of(&job.table, session.dialect)).await {
         Err(error) if error.is_permanent() => {
             // A table or column that is gone has a clearer message than the database's.
-            Rule::check(&History::read(session, &job.table).await?)?;
+            let history = History::read(session, &job.table).await?;
+            Rule::check_on_rows(session, &history).await?;
             Err(error.within("counting the rows that match the rule"))
         }
         other => other,

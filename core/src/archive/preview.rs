@@ -37,7 +37,7 @@ pub async fn preview(context: &Context, selection: &Selection, copy_only: bool) 
                 Some(shape) => History::new(table, shape.clone())?,
                 None => History::read(&mut session, table).await?,
             };
-            Rule::check(&history)?;
+            Rule::check_on_rows(&mut session, &history).await?;
             Layout::of(&history.shape)?;
             let Some(rule) = Rule::of(table, dialect, context.now().date_naive())? else { return Ok(()) };
             preview.condition = Some(rule.condition.clone());

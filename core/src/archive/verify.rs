@@ -150,6 +150,9 @@ pub async fn verify(context: &Context, table: Option<&UsedTable>, repair: bool) 
         outcome.problems.extend(problem);
         context.meter.advance(seal.rows as usize);
     }
+    if outcome.problems.iter().any(|problem| problem.kind == ProblemKind::Missing) {
+        binding::refuse_unowned(lake).await?;
+    }
     outcome.problems.extend(unknown_files(context, table).await?);
     Ok(outcome)
 }

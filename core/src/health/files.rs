@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use super::Report;
 use crate::Result;
-use crate::archive::survey;
+use crate::archive::{binding, survey};
 use crate::control::{ArchiveFile, Context, FileState, Finding, Severity, UsedTable, filter};
+use crate::lake::Lake;
 
 pub async fn check(context: &Context, tables: &[UsedTable], findings: &mut Vec<Finding>) -> Result<()> {
     let Ok(lake) = context.lake() else { return Ok(()) };
@@ -14,8 +15,8 @@ pub async fn check(context: &Context, tables: &[UsedTable], findings: &mut Vec<F
     let mut files: Vec<ArchiveFile> = context.session().await?.select(noteworthy).await?;
     files.retain(|file| tables.contains_key(&file.table_id));
     let now = context.now();
-    let problems: HashMap<String, String> = match survey(&**lake, &files).await {
-        Ok(problems) => problems.into_iter().map(|problem| (problem.path, problem.detail)).collect(),
+    let problems = match problems_by_path(&**lake, &files).await {
+        Ok(problems) => problems,
         Err(error) => {
             Report { table: None, now, findings }.add_error("lake", &error);
             return Ok(());
@@ -53,4 +54,12 @@ pub async fn check(context: &Context, tables: &[UsedTable], findings: &mut Vec<F
         }
     }
     Ok(())
+}
+
+async fn problems_by_path(lake: &dyn Lake, files: &[ArchiveFile]) -> Result<HashMap<String, String>> {
+    let problems = survey(lake, files).await?;
+    if !problems.is_empty() {
+        binding::refuse_unowned(lake).await?;
+    }
+    Ok(problems.into_iter().map(|problem| (problem.path, problem.detail)).collect())
 }

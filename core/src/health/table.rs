@@ -71,7 +71,13 @@ async fn check_rule(session: &mut Session, history: &History, report: &mut Repor
         (_, Err(error)) if has(&table.clause) => report.add_error("framework-clause", &error),
         (_, Err(error)) => report.add_error("archiving-column", &error),
         (Ok(Some(rule)), _) if has(&table.clause) => {
-            Rule::check_age(history).err().iter().for_each(|error| report.add_error("rule", error));
+            match Rule::check_on_rows(session, history).await {
+                Err(error) if error.is_permanent() => {
+                    report.add_error("rule", &error);
+                    return Ok(());
+                }
+                other => other?,
+            }
             if let Err(error) =
                 probe(session, &format!("{} AND 1 = 0", rule.rows_of(table, session.dialect))).await?
             {

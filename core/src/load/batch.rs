@@ -110,7 +110,7 @@ impl Batch {
         let has_key = !key.is_empty() || stage.find(KEY_HASH).is_some();
         if !has_key && table.load_type.needs_key() {
             return Err(Error::failed(format!(
-                "a {} load needs a key; give one with `tidemark table set {name} --key A,B`",
+                "the load type {} needs a key; give one with `tidemark table set {name} --key A,B`",
                 table.load_type
             )));
         }

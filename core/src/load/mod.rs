@@ -40,7 +40,7 @@ pub async fn load(job: &mut Job) -> Result<Outcome> {
     let batch = Batch::take(&mut session, &history, &stage, &block).await?;
     if batch.rows == 0 && table.load_type.minds_absence() && !job.run.options.allow_empty {
         return Err(Error::failed(format!(
-            "{} is empty, which to a {} load means that every row is gone; fill it, or pass --allow-empty if that is true",
+            "{} is empty, which under the load type {} means that every row is gone; fill it, or pass --allow-empty if that is true",
             stage.name, table.load_type
         )));
     }

@@ -120,8 +120,12 @@ impl Value<'_> {
             _ if ty.is_date() => time().map(|time| time.to_utc().into()),
             _ => ty.decimal_digits().and_then(|(_, scale)| parse_decimal(trimmed, scale)),
         };
-        let remedy = if ty.is_date() { "; write it year first, as 2999-01-31 00:00:00" } else { "" };
-        value.ok_or_else(|| Error::invalid(format!("'{text}' is not a value of type {ty}{remedy}")))
+        value.ok_or_else(|| match ty.is_date() {
+            true => {
+                Error::invalid(format!("'{text}' is not a date; write it year first, as 2999-01-31 00:00:00"))
+            }
+            false => Error::invalid(format!("'{text}' is not a value of type {ty}")),
+        })
     }
 
     /// Decimals are strings, since JSON's numbers would round them.

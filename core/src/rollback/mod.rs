@@ -60,7 +60,9 @@ impl RollbackRequest {
                     Some(load) => Ok(load.etl_date - chrono::Duration::milliseconds(1)),
                 }
             }
-            _ => Err(Error::invalid("say how far to go back, with either --to MOMENT or --before-load ID")),
+            _ => Err(Error::invalid(
+                "say how far to go back, with either --to MOMENT or --before-load ID (over HTTP, `to` or `beforeLoad`)",
+            )),
         }
     }
 

@@ -38,16 +38,21 @@ const TAKE_A_KEYWORD: [&str; 8] =
     ["DATEADD", "DATEDIFF", "DATEDIFF_BIG", "DATENAME", "DATEPART", "DATETRUNC", "CONVERT", "TRY_CONVERT"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unit {
+    Date,
+    UnixSeconds,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
 enum Gap {
-    Cutoff,
-    CutoffUnix,
+    Cutoff(Unit),
     Comment,
 }
 
-fn variable(name: &str) -> Option<Gap> {
+fn variable(name: &str) -> Option<Unit> {
     match name.to_lowercase().as_str() {
-        "@cutoff" => Some(Gap::Cutoff),
-        "@cutoff_unix" => Some(Gap::CutoffUnix),
+        "@cutoff" => Some(Unit::Date),
+        "@cutoff_unix" => Some(Unit::UnixSeconds),
         _ => None,
     }
 }
@@ -103,7 +108,7 @@ impl Clause {
         if !is_condition(&clause.expression) {
             return Err(not_one(&"it compares nothing"));
         }
-        if upper_bounds(&clause.expression) != clause.cutoffs() {
+        if upper_bounds(&clause.expression).len() != clause.cutoffs() {
             return Err(refusal(
                 "may use @cutoff only as an upper bound, as in OrderDate < @cutoff, so that a later cutoff covers an earlier one",
             ));
@@ -119,12 +124,20 @@ impl Clause {
         self.cutoffs() > 0
     }
 
+    /// The columns that are compared with a cutoff as they are.
+    pub(super) fn bounded_columns(&self) -> Vec<(String, Unit)> {
+        let bounds = upper_bounds(&self.expression).into_iter();
+        bounds.filter_map(|(bounded, unit)| Some((column_name(bounded)?, unit))).collect()
+    }
+
     pub fn to_sql(&self, dialect: &dyn Dialect, cutoff: NaiveDate) -> String {
         let mut sql = self.text.clone();
         for (range, gap) in self.gaps.iter().rev() {
             let filling = match gap {
-                Gap::Cutoff => dialect.literal(&cutoff.into()),
-                Gap::CutoffUnix => cutoff.and_time(NaiveTime::MIN).and_utc().timestamp().to_string(),
+                Gap::Cutoff(Unit::Date) => dialect.literal(&cutoff.into()),
+                Gap::Cutoff(Unit::UnixSeconds) => {
+                    cutoff.and_time(NaiveTime::MIN).and_utc().timestamp().to_string()
+                }
                 Gap::Comment => " ".to_owned(),
             };
             sql.replace_range(range.clone(), &filling);
@@ -218,7 +231,7 @@ fn find_gaps(text: &str, tokens: &[TokenWithSpan]) -> Result<Vec<(Range<usize>, 
     for TokenWithSpan { token, span } in tokens {
         let gap = match token {
             Token::Word(word) if word.quote_style.is_none() && word.value.starts_with('@') => {
-                variable(&word.value).ok_or_else(|| {
+                variable(&word.value).map(Gap::Cutoff).ok_or_else(|| {
                     refusal(format!("uses {word}, but the only variables are @cutoff and @cutoff_unix"))
                 })?
             }
@@ -247,17 +260,31 @@ fn is_condition(expression: &Expr) -> bool {
     }
 }
 
-/// Counts the cutoffs that stand where a later one can only match more rows.
-fn upper_bounds(expression: &Expr) -> usize {
+/// The cutoffs that stand where a later one can only match more rows, each with what it bounds.
+fn upper_bounds(expression: &Expr) -> Vec<(&Expr, Unit)> {
     match expression {
         Expr::Nested(inner) => upper_bounds(inner),
-        Expr::BinaryOp { left, op: Op::And | Op::Or, right } => upper_bounds(left) + upper_bounds(right),
-        Expr::BinaryOp { op: Op::Lt | Op::LtEq, right: bound, .. }
-        | Expr::BinaryOp { op: Op::Gt | Op::GtEq, left: bound, .. }
-        | Expr::Between { negated: false, high: bound, .. } => {
-            matches!(&**bound, Expr::Identifier(name) if name.quote_style.is_none() && variable(&name.value).is_some()).into()
+        Expr::BinaryOp { left, op: Op::And | Op::Or, right } => {
+            [upper_bounds(left), upper_bounds(right)].concat()
         }
-        _ => 0,
+        Expr::BinaryOp { op: Op::Lt | Op::LtEq, left: bounded, right: bound }
+        | Expr::BinaryOp { op: Op::Gt | Op::GtEq, left: bound, right: bounded }
+        | Expr::Between { negated: false, expr: bounded, high: bound, .. } => match &**bound {
+            Expr::Identifier(name) if name.quote_style.is_none() => {
+                variable(&name.value).map(|unit| (&**bounded, unit)).into_iter().collect()
+            }
+            _ => Vec::new(),
+        },
+        _ => Vec::new(),
+    }
+}
+
+fn column_name(expression: &Expr) -> Option<String> {
+    match expression {
+        Expr::Nested(inner) => column_name(inner),
+        Expr::Identifier(name) => Some(name.value.clone()),
+        Expr::CompoundIdentifier(parts) => parts.last().map(|name| name.value.clone()),
+        _ => None,
     }
 }
 

@@ -3,17 +3,19 @@
 pub mod admitted;
 mod block;
 mod clause;
+mod cutoff;
 mod retention;
 
 use chrono::NaiveDate;
 
 pub use block::{Block, remember, rename_in_memory, unblock};
 pub use clause::{Clause, rename_column};
+pub use cutoff::check_cutoff_unit;
 pub use retention::Retention;
 
 use crate::control::{Mode, UsedTable};
 use crate::history::{History, Versions, no_versions};
-use crate::warehouse::Dialect;
+use crate::warehouse::{Dialect, Session};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -78,13 +80,19 @@ impl Rule {
         Ok(Some(Self { mode, cutoff, condition, key }))
     }
 
+    /// Every check that must pass before rows are moved.
+    pub async fn check_on_rows(session: &mut Session, history: &History) -> Result<()> {
+        Self::check(history)?;
+        check_cutoff_unit(session, &history.table, &history.shape).await
+    }
+
     /// The checks that need the table's columns.
     pub fn check(history: &History) -> Result<()> {
         Self::check_columns(history).and_then(|()| Self::check_age(history))
     }
 
     /// A retention beside a clause that tests no date would be ignored, and new rows would be purged.
-    pub fn check_age(history: &History) -> Result<()> {
+    fn check_age(history: &History) -> Result<()> {
         let table = &history.table;
         let (Some(_), Some(clause), Some(retention)) =
             (table.mode, present(&table.clause), Retention::of(table))

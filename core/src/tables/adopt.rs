@@ -113,7 +113,7 @@ impl Draft {
                 table.row_id = history::default_row_id(&name.name);
                 if table.key.is_empty() && table.load_type.needs_key() && stage.find(KEY_HASH).is_none() {
                     return Err(Error::invalid(format!(
-                        "a {} load needs a key; give --key A,B",
+                        "the load type {} needs a key; give --key A,B",
                         table.load_type
                     )));
                 }

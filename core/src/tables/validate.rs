@@ -6,7 +6,7 @@ use crate::control::{ArchiveFile, FileState, Mode, UsedTable};
 use crate::format::Layout;
 use crate::history::{FAR_FUTURE, History, OPEN_VALUE};
 use crate::model::{Shape, SqlType, TableName, Value};
-use crate::rule::{Block, Retention, Rule};
+use crate::rule::{Block, Retention, Rule, check_cutoff_unit};
 use crate::warehouse::{Act, Session};
 use crate::watermark::Delta;
 use crate::{Error, Result};
@@ -107,6 +107,9 @@ impl Draft {
         let stage = table.stage_name().and_then(|name| survey.shape(&name)).cloned();
         if stage.as_ref().is_some_and(|stage| stage.name == history.shape.name) {
             return Err(Error::invalid("a table cannot be its own STAGE table; correct --stage-schema"));
+        }
+        for shape in creation.is_empty().then_some(&history.shape).into_iter().chain(&stage) {
+            check_cutoff_unit(session, &history.table, shape).await?;
         }
         Ok(Self { before, history, stage, creation, renamed })
     }
@@ -225,16 +228,17 @@ async fn check_loading(session: &mut Session, history: &History) -> Result<()> {
     if columns.len() > 2 || columns.iter().any(|column| column.ty != columns[0].ty) {
         return Err(Error::invalid("--delta-column takes one column, or two of the same type"));
     }
-    if let Some(column) = columns.iter().find(|column| !column.ty.is_sortable() || column.ty == SqlType::Guid)
-    {
+    // As text, '31/12/2025' lies above every later date, and '9' above '10'.
+    let is_ordered = |ty: &SqlType| ty.is_sortable() && *ty != SqlType::Guid && ty.text_length().is_none();
+    if let Some(column) = columns.iter().find(|column| !is_ordered(&column.ty)) {
         return Err(Error::invalid(format!(
-            "{} is {}, which cannot be a watermark; name a date, number or rowversion",
+            "{} is {}, which cannot be a watermark; name a date, number or rowversion, or stage it as one",
             column.name, column.ty
         )));
     }
     if delta.is_none() && table.load_type.has_watermark() && table.load_type.needs_key() {
         return Err(Error::invalid(format!(
-            "a {} load needs a watermark; give --delta-column C",
+            "the load type {} needs a watermark; give --delta-column C",
             table.load_type
         )));
     }

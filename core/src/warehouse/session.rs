@@ -163,7 +163,7 @@ impl Session {
         self.find_shape(name).await?.ok_or_else(|| {
             Error::not_found(format!(
                 "table {name} does not exist, or this login cannot see it; if it was renamed, \
-                 run `tidemark table set {name} --renamed-to NEW`"
+                 run `tidemark table set {name} --renamed-to NEW`, and if it was dropped, create it again"
             ))
         })
     }

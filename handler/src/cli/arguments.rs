@@ -112,7 +112,10 @@ pub enum Command {
     /// Offer the API and the web page
     Serve(api::ServeArguments),
     /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Run as an Azure Functions custom handler
     #[command(hide = true)]
     Host(host::HostArguments),
