@@ -217,6 +217,13 @@ impl Simulation {
             .chain(dropped)
             .collect();
         world.set("Old", json!({ "renamed": renamed })).await;
+        // A copy that a failed run left is kept as a trial copy. If it has gone stale, one run refuses.
+        if !world.catalogue("Old", FileState::Copied).await.is_empty() {
+            let run = world.start(&world.new_run(RunKind::Archive, "Old").await).await;
+            let failure = world.finish(run).await.failure();
+            assert!(failure.as_ref().is_none_or(|it| it.contains("the table differs from")), "{failure:?}");
+            self.audit().await;
+        }
         assert_eq!(world.run(RunKind::Archive, "Old").await.view.unwrap(), "up to date");
         self.audit().await;
         assert_eq!(world.count("[ODS].[Old] WHERE IsCurrent = 0").await, 0);
