@@ -1,10 +1,12 @@
 //! Copy and purge: nothing is deleted without its proof, and the next run mends what went wrong.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tidemark_core::archive::{self, ProblemKind};
 use tidemark_core::control::{FileState, RunState, Step, TaskState};
 
+use crate::support::faults::Fault;
 use crate::support::fixtures::OLD;
 use crate::support::*;
 
@@ -16,6 +18,7 @@ tests!(both:
     a_trial_copy_with_a_vanished_row_is_retired, no_rows_make_no_file, one_failing_table_does_not_stop_the_others,
     deletes_come_in_statements_below_the_lock_limit, verify_names_missing_damaged_and_unknown_files,
     a_cancelled_run_stops_at_the_next_file, the_switch_is_heeded_between_files, the_top_row_id_is_never_reused,
+    an_upload_that_lands_late_is_removed,
 );
 
 /// A table of 9 rows, of which 6 are copied and about to be purged.
@@ -153,6 +156,26 @@ async fn a_trial_copy_with_a_vanished_row_is_retired(world: World) {
     world.archive().await;
     assert_eq!(world.paths("retired").await, [first.replacen("archive", "retired", 1)]);
     assert_eq!(world.paths("archive").await.len(), 1);
+}
+
+async fn an_upload_that_lands_late_is_removed(world: World) {
+    world.old_table("Old", 9).await;
+    world.enable_purge().await;
+    let is_first = AtomicBool::new(true);
+    world.faults.decide(move |call| {
+        let is_upload = call.kind == "create" && call.about.starts_with("archive/");
+        (is_upload && is_first.swap(false, Ordering::SeqCst)).then_some(Fault::Before)
+    });
+    assert_eq!(world.archive().await.rows_deleted, 6);
+    let purged = world.paths("archive").await;
+
+    // As a stalled worker would, which dies before it can clean up.
+    let abandoned = world.catalogue("Old", FileState::Writing).await.remove(0);
+    world.context.lake().unwrap().put(&abandoned.path, "late".into()).await.unwrap();
+    world.pass_days(2);
+    world.archive().await;
+    assert_eq!(world.paths("archive").await, purged);
+    assert!(world.catalogue("Old", FileState::Writing).await.is_empty());
 }
 
 async fn no_rows_make_no_file(world: World) {

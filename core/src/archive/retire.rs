@@ -1,8 +1,13 @@
 //! Brings the lake in line with the catalogue, which always changes first.
 
+use chrono::TimeDelta;
+
 use crate::Result;
 use crate::control::{ArchiveFile, FileState, Job, filter};
 use crate::lake::path;
+
+/// How long an unfinished file stays catalogued, since a stalled worker's upload may still land.
+const LATE_UPLOAD: TimeDelta = TimeDelta::days(1);
 
 /// Deletes unfinished and replaced files, and moves retired ones out of the table's folder.
 pub async fn tidy(job: &mut Job) -> Result<()> {
@@ -22,6 +27,10 @@ pub async fn tidy(job: &mut Job) -> Result<()> {
         match keep {
             true => lake.relocate(&file.path, &retired.path).await?,
             false => lake.delete(&file.path).await?,
+        }
+        let is_unfinished = file.digest.is_empty();
+        if !keep && is_unfinished && job.context.now() - file.created_at < LATE_UPLOAD {
+            continue;
         }
         let mut session = job.begin().await?;
         match keep {
